@@ -10,7 +10,7 @@ use naga::{Module, ScalarKind, TypeInner};
 
 #[path = "src/engine/gpu/kernel.rs"]
 mod kernel;
-use kernel::{Kernel, Product, Storage};
+use kernel::{Backward, Kernel, Product, Storage};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -22,12 +22,22 @@ fn main() -> Result<(), Box<dyn Error>> {
         Validator::new(ValidationFlags::all(), capabilities(kernel))
             .validate(&module)
             .unwrap_or_else(|error| panic!("{kernel:?}: {}", error.emit_to_string(&source)));
-        let name: String =
-            format!("{kernel:?}").chars().take_while(char::is_ascii_alphabetic).collect();
-        structs.insert(name.clone(), params_struct(&name, &module));
+        if let Some(name) = params_name(kernel) {
+            structs.insert(name.clone(), params_struct(&name, &module));
+        }
     }
     let path = Path::new(&std::env::var("OUT_DIR")?).join("params.rs");
     Ok(std::fs::write(path, structs.into_values().collect::<String>())?)
+}
+
+/// `None` for a backward kernel that takes its forward kernel's parameters.
+fn params_name(kernel: Kernel) -> Option<String> {
+    let name = match kernel {
+        Kernel::Backward(own @ (Backward::Product(_) | Backward::Activate)) => format!("{own:?}"),
+        Kernel::Backward(_) => return None,
+        _ => format!("{kernel:?}"),
+    };
+    Some(name.chars().take_while(char::is_ascii_alphabetic).collect())
 }
 
 fn variants() -> Vec<Kernel> {
@@ -38,12 +48,14 @@ fn variants() -> Vec<Kernel> {
         Kernel::MeanPool,
         Kernel::Sample,
     ];
+    let tiled = [false, true].map(|f16| Product::Tiled { f16 });
+    let tiled = [tiled, [8, 16].map(|side| Product::Cooperative { side })].concat();
+    let mut backward = Vec::from_iter(tiled.iter().copied().map(Backward::Product));
+    backward.push(Backward::Activate);
     for storage in
         [Storage::F32, Storage::Int8, Storage::Grouped { bits: 8 }, Storage::Grouped { bits: 4 }]
     {
-        let tiled = [false, true].map(|f16| Product::Tiled { f16 });
-        let cooperative = [8, 16].map(|side| Product::Cooperative { side });
-        let products = tiled.into_iter().chain(cooperative).chain([Product::FewRows]);
+        let products = tiled.iter().copied().chain([Product::FewRows]);
         kernels.extend(products.map(|product| Kernel::Linear(storage, product)));
         kernels.push(Kernel::Embed(storage));
     }
@@ -52,20 +64,25 @@ fn variants() -> Vec<Kernel> {
             [4, 32, 64, 128].map(|head_size| Kernel::Attention { head_size, few_rows: on }),
         );
         kernels.extend([Kernel::Norm { subgroups: on }, Kernel::ScoreTokens { subgroups: on }]);
+        backward.extend([Backward::Norm { subgroups: on }, Backward::Score { subgroups: on }]);
     }
+    for head_size in [4, 128] {
+        backward.extend([Backward::Queries { head_size }, Backward::Keys { head_size }]);
+    }
+    kernels.extend(backward.into_iter().map(Kernel::Backward));
     kernels
 }
 
 /// A variant that asks for no feature must be valid without any.
 fn capabilities(kernel: Kernel) -> Capabilities {
     match kernel {
-        Kernel::Linear(_, Product::Tiled { f16: true }) => Capabilities::SHADER_FLOAT16,
-        Kernel::Linear(_, Product::Cooperative { .. }) => {
-            Capabilities::SHADER_FLOAT16 | Capabilities::SUBGROUP | Capabilities::COOPERATIVE_MATRIX
-        }
-        Kernel::Norm { subgroups: true } | Kernel::ScoreTokens { subgroups: true } => {
-            Capabilities::SUBGROUP
-        }
+        Kernel::Linear(_, product) | Kernel::Backward(Backward::Product(product)) => match product {
+            Product::Tiled { f16: true } => Capabilities::SHADER_FLOAT16,
+            Product::Cooperative { .. } => Capabilities::SHADER_FLOAT16 | Capabilities::SUBGROUP | Capabilities::COOPERATIVE_MATRIX,
+            _ => Capabilities::empty(),
+        },
+        Kernel::Norm { subgroups: true } | Kernel::ScoreTokens { subgroups: true }
+        | Kernel::Backward(Backward::Norm { subgroups: true } | Backward::Score { subgroups: true }) => Capabilities::SUBGROUP,
         _ => Capabilities::empty(),
     }
 }

@@ -62,7 +62,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
         query[quad] = scaled_query(row, head, quad);
     }
     largest = MASKED;
-    attend(vec2u(0, params.shared_slots), vec2u(0, params.shared_slots), head, lane);
+    attend(vec2u(0, shared_slots(last_row)), vec2u(0, shared_slots(row)), head, lane);
     attend(vec2u(own_slots(first_row).x, own_slots(last_row).y), own_slots(row), head, lane);
 
     if first_row + lane <= last_row {

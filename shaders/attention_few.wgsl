@@ -10,12 +10,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
     let row = group.x;
     let head = group.y;
     let own = own_slots(row);
-    let count = params.shared_slots + own.y - own.x;
+    let count = shared_slots(row) + own.y - own.x;
     var largest = MASKED;
     var total = 0.0;
     var sum = vec4f();
     for (var tile = 0u; tile < count; tile += LANES) {
-        let key = slot_starts(nth_slot(min(tile + lane, count - 1), own), head).x;
+        let key = slot_starts(nth_slot(min(tile + lane, count - 1), row), head).x;
         var score = 0.0;
         for (var quad = 0u; quad < HEAD_QUADS; quad++) {
             score += dot(scaled_query(row, head, quad), slots[key + quad]);
@@ -28,7 +28,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
                 let factors = bounded_exp(vec2f(largest, scores[i]).xyxy - new_largest);
                 largest = new_largest;
                 total = total * factors.x + factors.y;
-                sum = sum * factors.x + factors.y * slots[slot_starts(nth_slot(tile + i, own), head).y + lane];
+                sum = sum * factors.x + factors.y * slots[slot_starts(nth_slot(tile + i, row), head).y + lane];
             }
         }
         workgroupBarrier();
@@ -39,6 +39,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
 }
 
 // The visible slots are the shared ones, then the sequence's own.
-fn nth_slot(nth: u32, own: vec2u) -> u32 {
-    return select(own.x + nth - params.shared_slots, nth, nth < params.shared_slots);
+fn nth_slot(nth: u32, row: u32) -> u32 {
+    return select(own_slots(row).x + nth - shared_slots(row), nth, nth < shared_slots(row));
 }

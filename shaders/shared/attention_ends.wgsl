@@ -7,7 +7,7 @@ struct Params {
     key_heads: u32,
     // Heads that come before the keys in a slot: the queries, when `slots` is `qkv` itself.
     skipped_heads: u32,
-    // Every query also sees the slots below this.
+    // Sequences that begin after the slots below this also see them.
     shared_slots: u32,
     before: u32,
     after: u32,
@@ -26,6 +26,11 @@ const MASKED = -1e30;
 fn own_slots(row: u32) -> vec2u {
     let place = places[row];
     return vec2u(max(place.x, place.z - min(place.z, params.before)), min(place.y, place.z + params.after + 1));
+}
+
+// How many of the shared slots `row` sees. They may be its own, which it sees as such.
+fn shared_slots(row: u32) -> u32 {
+    return min(params.shared_slots, places[row].x);
 }
 
 fn scaled_query(row: u32, head: u32, quad: u32) -> vec4f {

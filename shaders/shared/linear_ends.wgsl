@@ -20,10 +20,6 @@ struct Params {
 @group(0) @binding(5) var<storage, read> residual: array<f32>;
 @group(0) @binding(6) var<storage, read_write> out: array<f32>;
 
-const GELU = 1u;
-const GATED_GELU = 2u;
-const GATED_SILU = 3u;
-
 // The rows of `weights` behind a quad of outputs. A gated quad is two values and their two gates.
 fn weight_rows(output_quad: u32) -> vec4u {
     var rows = output_quad * 4 + vec4u(0, 1, 2, 3);
@@ -31,15 +27,6 @@ fn weight_rows(output_quad: u32) -> vec4u {
         rows = output_quad * 2 + vec4u(0, 1, 0, 1) + vec4u(0, 0, 1, 1) * (params.outputs / 2);
     }
     return min(rows, vec4u(params.outputs - 1));
-}
-
-// With erfc from Abramowitz and Stegun's 7.1.26, clamped so that its square cannot overflow.
-fn gelu(value: vec4f) -> vec4f {
-    let z = min(abs(value) * 0.70710678, vec4f(10.0));
-    let t = 1.0 / (1.0 + 0.3275911 * z);
-    let series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
-    let tail = 0.5 * t * series * exp(-z * z);
-    return value * select(tail, 1.0 - tail, value > vec4f());
 }
 
 fn store_quad(sums: vec4f, row: u32, output_quad: u32) {
@@ -50,12 +37,9 @@ fn store_quad(sums: vec4f, row: u32, output_quad: u32) {
     let b = w + params.first_output;
     let scale = vec4f(row_scale(w.x), row_scale(w.y), row_scale(w.z), row_scale(w.w));
     var value = sums * scale + vec4f(bias[b.x], bias[b.y], bias[b.z], bias[b.w]);
-    if params.activation == GELU {
-        value = gelu(value);
-    } else if params.activation == GATED_GELU {
-        value = gelu(value) * value.zwzw;
-    } else if params.activation == GATED_SILU {
-        value = value / (1.0 + exp(min(-value, vec4f(80.0)))) * value.zwzw;
+    if params.activation != IDENTITY {
+        let gates = select(vec4f(1.0), value.zwzw, params.activation >= GATED_GELU);
+        value *= passed_share(value, params.activation) * gates;
     }
     let count = select(4u, 2u, params.activation >= GATED_GELU);
     for (var c = 0u; c < count && output_quad * count + c < params.outputs * count / 4; c++) {

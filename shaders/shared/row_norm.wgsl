@@ -1,5 +1,5 @@
 // Layer or RMS normalisation of one row by one workgroup.
-// The kernel supplies `row_value`, `gain`, `bias`, and `quads`, `centres` and `epsilon` in `params`.
+// The kernel supplies `row_value`, and `quads`, `centres` and `epsilon` in `params`.
 
 struct Moments {
     mean: f32,
@@ -22,6 +22,6 @@ fn row_moments(lane: Lane, row: u32) -> Moments {
     return Moments(mean, inverseSqrt(sum_lanes(lane, squares) / count + params.epsilon));
 }
 
-fn normalised(moments: Moments, row: u32, quad: u32) -> vec4f {
-    return (row_value(row, quad) - moments.mean) * moments.inverse_deviation * gain[quad] + bias[quad];
+fn standardised(moments: Moments, row: u32, quad: u32) -> vec4f {
+    return (row_value(row, quad) - moments.mean) * moments.inverse_deviation;
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use h2s_core::engine::cpu::Cpu;
 use h2s_core::engine::gpu::Gpu;
 use h2s_core::engine::{
-    Activation, Bits, Draw, Engine, Heads, Linear, Norm, Reach, Rotation, ScoreHead, Segment,
+    Activation, Bits, Draw, Engine, Heads, Inference, Linear, Norm, Reach, Rotation, ScoreHead, Segment,
     Weights,
 };
 use h2s_tests::adapter;
@@ -35,7 +35,7 @@ struct Case<'a, E> {
     rng: Rng,
 }
 
-impl<E: Engine> Case<'_, E> {
+impl<E: Inference> Case<'_, E> {
     fn pick<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.rng.usize(..options.len())]
     }
@@ -286,7 +286,7 @@ impl<E: Engine> Case<'_, E> {
     }
 }
 
-fn run<'a, E: Engine>(
+fn run<'a, E: Inference>(
     engine: &'a E,
     seed: u64,
     kernel: impl Fn(&mut Case<'a, E>) -> E::Tensor,

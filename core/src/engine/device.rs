@@ -105,10 +105,14 @@ pub fn is_software(info: &AdapterInfo) -> bool {
     info.device_type == DeviceType::Cpu
 }
 
+/// wgpu, as the environment sets it up.
+pub fn instance() -> wgpu::Instance {
+    wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env())
+}
+
 /// Every adapter, the likely fastest first.
 pub async fn adapters() -> Vec<wgpu::Adapter> {
-    let instance =
-        wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let instance = instance();
     if cfg!(target_arch = "wasm32") {
         // A browser offers one adapter, on request.
         let power_preference = wgpu::PowerPreference::HighPerformance;

@@ -2,7 +2,7 @@
 
 use super::cpu::Cpu;
 use super::{
-    Activation, Engine, Heads, Linear, Norm, Reach, Rotation, ScoreHead, Segment, Weights,
+    Activation, Heads, Inference, Linear, Norm, Reach, Rotation, ScoreHead, Segment, Weights,
 };
 use crate::{Error, Result};
 
@@ -13,7 +13,7 @@ const BATCHES: [[usize; 2]; 2] = [[21, 49], [1, 5]];
 /// Well above the noise of int8 activations, and far below a wrong answer.
 const TOLERANCE: f32 = 0.1;
 
-pub(super) async fn check(engine: &impl Engine) -> Result<()> {
+pub(super) async fn check(engine: &impl Inference) -> Result<()> {
     for lengths in BATCHES {
         let (expected, actual) = (probe(&Cpu, lengths).await?, probe(engine, lengths).await?);
         let agrees = |(expected, actual): &(&f32, &f32)| (*expected - *actual).abs() <= TOLERANCE;
@@ -27,7 +27,7 @@ pub(super) async fn check(engine: &impl Engine) -> Result<()> {
 }
 
 /// Runs a small encoder layer and both heads on seeded values.
-async fn probe<E: Engine>(engine: &E, lengths: [usize; 2]) -> Result<Vec<f32>> {
+async fn probe<E: Inference>(engine: &E, lengths: [usize; 2]) -> Result<Vec<f32>> {
     let mut rng = fastrand::Rng::with_seed(0);
     let mut random = |rows: usize, spread: f32| {
         let values = (0..rows * WIDTH).map(|_| (rng.f32() * 2.0 - 1.0) * spread);

@@ -43,13 +43,9 @@ pub trait Engine: WasmNotSendSync {
     fn table(&self, weights: &Weights) -> Self::Table;
     /// Copies parameters to the device.
     fn vector(&self, values: &[f32]) -> Self::Vector;
-    /// Describes a batch whose segments have ascending slots. All of them also see the first
-    /// `shared` slots of the cache.
+    /// Describes a batch whose segments have ascending slots. Those whose sequences begin after
+    /// the first `shared` slots also see these.
     fn layout(&self, segments: &[Segment], shared: usize) -> Self::Layout;
-    /// An empty cache. If `compact`, it may keep its values in f16.
-    fn cache(&self, heads: Heads, compact: bool) -> Self::Cache;
-    /// Makes room for at least this many slots, keeping what they hold.
-    fn reserve(&self, cache: &mut Self::Cache, slots: usize) -> Result<()>;
 
     /// Gives each token the sum of its rows in the tables.
     fn embed(&self, lookups: &[(&Self::Table, &[u32])]) -> Self::Tensor;
@@ -100,11 +96,50 @@ pub trait Engine: WasmNotSendSync {
         cache: Option<&mut Self::Cache>,
     ) -> Self::Tensor;
 
-    /// A cache's first slots, each a row of its key heads and then its value heads.
-    fn cached(&self, cache: &Self::Cache, slots: usize) -> Self::Tensor;
-
     /// One logit a token, from the last four layers' outputs.
     fn score_tokens(&self, layers: [&Self::Tensor; 4], head: &ScoreHead<Self>) -> Self::Tensor;
+
+    /// Waits for a tensor and returns its rows, end to end.
+    fn read(&self, x: Self::Tensor) -> impl Future<Output = Result<Vec<f32>>> + wgpu::WasmNotSend;
+
+    /// Loads these maps of one input as a single map, whose outputs are theirs side by side.
+    /// Like the two methods below, it gives names so that training can find its parameters.
+    fn load_linear(&self, maps: &[Map], activation: Activation) -> Result<Linear<Self>> {
+        let (weights, bias) = Map::stacked(maps);
+        let weights = self.matrix(&weights, activation)?;
+        Ok(Linear { weights, bias: self.vector(&bias), activation })
+    }
+
+    /// Loads a model's embedding table.
+    fn load_table(&self, _name: &str, weights: &Weights) -> Self::Table {
+        self.table(weights)
+    }
+
+    /// Loads a model's vectors, end to end.
+    fn load_vector(&self, _names: &[String], values: &[f32]) -> Self::Vector {
+        self.vector(values)
+    }
+
+    /// Applies a model's `index`th layer. Training steps in here to recompute layers.
+    fn layer(
+        &self,
+        _index: usize,
+        x: &Self::Tensor,
+        apply: impl FnOnce(&Self::Tensor) -> Self::Tensor,
+    ) -> Self::Tensor {
+        apply(x)
+    }
+}
+
+/// The operations that nothing is trained through.
+pub trait Inference: Engine {
+    /// An empty cache. If `compact`, it may keep its values in f16.
+    fn cache(&self, heads: Heads, compact: bool) -> Self::Cache;
+    /// Makes room for at least this many slots, keeping what they hold.
+    fn reserve(&self, cache: &mut Self::Cache, slots: usize) -> Result<()>;
+
+    /// A cache's first slots, each a row of its key heads and then its value heads.
+    fn cached(&self, cache: &Self::Cache, slots: usize) -> Self::Tensor;
 
     /// One row a sequence: the mean of its tokens.
     fn mean_pool(&self, x: &Self::Tensor, layout: &Self::Layout) -> Self::Tensor;
@@ -112,9 +147,24 @@ pub trait Engine: WasmNotSendSync {
     /// For each row of logits, the token that its draw picks, and that token's log-probability
     /// among those allowed.
     fn sample(&self, logits: &Self::Tensor, draws: &[Draw]) -> Self::Tensor;
+}
 
-    /// Waits for a tensor and returns its rows, end to end.
-    fn read(&self, x: Self::Tensor) -> impl Future<Output = Result<Vec<f32>>> + wgpu::WasmNotSend;
+/// One linear map of a checkpoint.
+pub struct Map {
+    /// Its name, without `.weight`.
+    pub name: String,
+    /// One row an output.
+    pub weights: Weights,
+    /// One value an output: zeros, where the map has no bias.
+    pub bias: Vec<f32>,
+}
+
+impl Map {
+    /// The weights and the bias of all `maps`, one below the other.
+    pub fn stacked(maps: &[Self]) -> (Weights, Vec<f32>) {
+        let weights = Vec::from_iter(maps.iter().map(|map| map.weights.clone()));
+        (Weights::stacked(&weights), maps.iter().flat_map(|map| &map.bias).copied().collect())
+    }
 }
 
 /// A linear map's parameters.
@@ -230,6 +280,11 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// How many of a batch's `shared` slots it sees. They may be its own, which it sees as such.
+    pub fn shared_slots(&self, shared: usize) -> usize {
+        shared.min(self.first_slot)
+    }
+
     /// Whole sequences of these lengths, for attention without a cache.
     pub fn packed(lengths: impl IntoIterator<Item = usize>) -> Vec<Self> {
         let mut end = 0;

@@ -23,6 +23,8 @@ use crate::{Error, Result};
 /// Tokens read in one pass. Only their activations are held, so memory is linear in the prompt.
 const CHUNK_TOKENS: usize = 384;
 const GPU_CHUNK_TOKENS: usize = 1024;
+/// Tokens whose logits are held at once.
+const SCORED_TOKENS: usize = 64;
 
 /// How continuations are drawn.
 #[derive(Clone, Debug)]
@@ -114,6 +116,20 @@ impl LanguageModel {
     /// The logits of the token that follows `prompt`.
     pub async fn logits(&mut self, prompt: &[u32]) -> Result<Vec<f32>> {
         self.at_last_token(prompt, Wanted::Logits).await
+    }
+
+    /// The log-probability that `prompt` is followed by `continuation`.
+    pub async fn likelihood(&mut self, prompt: &[u32], continuation: &[u32]) -> Result<f32> {
+        let mut slot = self.prefill(prompt, continuation.len(), 1, |_| {}).await?;
+        let read = [&prompt[slot..], continuation].concat();
+        let mut sum = 0.0;
+        for (ids, next) in read.chunks(SCORED_TOKENS).zip(continuation.chunks(SCORED_TOKENS)) {
+            let segment = Segment { length: next.len(), position: slot, slot, first_slot: 0 };
+            let each = self.feed(&ids[..next.len()], &[segment], 0, Wanted::Likelihoods(next)).await?;
+            sum += each.iter().sum::<f32>();
+            slot += next.len();
+        }
+        Ok(sum)
     }
 
     /// How the last token of `text`, a rendered prompt, shares its attention among these ranges of

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::passage::Passage;
+use super::Excerpt;
 use super::reader::Reader;
 use super::select::{FLOOR, Scored, threshold};
 use crate::Result;
 use crate::document::{Document, Gap, Kind, Reading};
 
-const SEEDS_PER_WINDOW: usize = 8;
+pub(super) const SEEDS_PER_WINDOW: usize = 8;
 /// A window with this many passing sentences suggests that there are more.
 const RICH_WINDOW: usize = 3;
 const MOST_WINDOWS: usize = 8;
@@ -83,18 +83,13 @@ async fn score(
     document: &Document,
     sentences: &[usize],
 ) -> Result<Vec<Scored>> {
-    let passage = Passage::new(document, sentences, judge.actor.tokenizer())?;
-    let mut logits = vec![0.0; passage.ids.len()];
-    judge.read(&passage, &passage.windows(judge.room()), &mut logits).await?;
-    Ok(sentences
-        .iter()
-        .enumerate()
-        .map(|(nth, &sentence)| Scored { sentence, score: passage.score(nth, &logits) })
-        .collect())
+    let excerpt = Excerpt::read_by(judge, document, sentences.into())?;
+    let logits = judge.actor.runner().run(excerpt.inputs()).await?;
+    Ok(excerpt.scores(&logits).map(|(sentence, score)| Scored { sentence, score }).collect())
 }
 
 /// Fills a window with the seeds, then their headings, then ever farther neighbours.
-fn pack(judge: &Reader, document: &Document, seeds: &[usize]) -> Result<Vec<usize>> {
+pub(super) fn pack(judge: &Reader, document: &Document, seeds: &[usize]) -> Result<Vec<usize>> {
     let mut window = Window { judge, document, sentences: BTreeSet::new(), room: judge.room() };
     let mut taken = Vec::new();
     for &seed in seeds {

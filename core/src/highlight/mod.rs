@@ -2,6 +2,7 @@
 
 mod decide;
 mod embeddings;
+mod excerpt;
 mod index;
 mod outcome;
 mod passage;
@@ -13,7 +14,10 @@ mod search;
 mod select;
 mod top_tokens;
 
+pub use excerpt::{Excerpt, Grain, Unit};
 pub use index::Index;
+pub use passage::sigmoid;
+pub use top_tokens::BRIDGED_TOKENS;
 pub use outcome::{Evidence, Highlights, Progress, Stage};
 pub use query::{Budget, Question, Selection};
 

@@ -103,6 +103,7 @@ impl Passage {
     }
 }
 
-pub(super) fn sigmoid(logit: f32) -> f32 {
+/// A logit's probability.
+pub fn sigmoid(logit: f32) -> f32 {
     (1.0 + (-logit).exp()).recip()
 }

@@ -41,7 +41,8 @@ impl Budget {
     /// The HiLight paper's budget.
     pub const DEFAULT: Self = Self(0.15);
 
-    pub(super) fn of(self, tokens: usize) -> usize {
+    /// How many of this many tokens may be marked.
+    pub fn of(self, tokens: usize) -> usize {
         (self.0 * tokens as f32) as usize
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Question;
 use super::passage::Passage;
 use crate::Result;
-use crate::model::Model;
+use crate::model::{Model, Sequence};
 
 pub(super) struct Reader<'a> {
     pub actor: &'a Model,
@@ -26,6 +26,13 @@ impl<'a> Reader<'a> {
         self.actor.window() - self.actor.tokenizer().pair(&self.question, &[]).ids.len()
     }
 
+    pub fn inputs(&self, passage: &Passage, windows: &[Range<usize>]) -> Vec<Sequence> {
+        let input = |window: &Range<usize>| {
+            self.actor.tokenizer().pair(&self.question, &passage.ids[window.clone()])
+        };
+        windows.iter().map(input).collect()
+    }
+
     /// Writes the logits of the tokens in `windows` to their places in `logits`.
     pub async fn read(
         &self,
@@ -33,10 +40,7 @@ impl<'a> Reader<'a> {
         windows: &[Range<usize>],
         logits: &mut [f32],
     ) -> Result<()> {
-        let input = |window: &Range<usize>| {
-            self.actor.tokenizer().pair(&self.question, &passage.ids[window.clone()])
-        };
-        let batch: Vec<_> = windows.iter().map(input).collect();
+        let batch = self.inputs(passage, windows);
         let outputs = self.actor.runner().run(&batch).await?;
         for ((window, sequence), output) in windows.iter().zip(&batch).zip(outputs) {
             logits[window.clone()]

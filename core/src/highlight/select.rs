@@ -59,18 +59,23 @@ pub(super) fn select(
             marked += cost;
         }
     }
+    Highlights {
+        left_out: passing.len() - chosen.len(),
+        spans: join(document, chosen),
+        marked_share: marked as f32 / tokens.max(1) as f32,
+        ..Default::default()
+    }
+}
+
+/// The sentences as spans, in document order, with neighbours in a line joined.
+pub(super) fn join(document: &Document, mut chosen: Vec<Scored>) -> Vec<Evidence> {
     chosen.sort_by_key(|scored| scored.sentence);
     let continues = |a: &Scored, b: &Scored| {
         b.sentence == a.sentence + 1 && document.sentences()[b.sentence].gap == Gap::Inline
     };
     let join =
         |run: &[Scored]| run.iter().map(|scored| scored.evidence(document)).reduce(Evidence::join);
-    Highlights {
-        spans: chosen.chunk_by(continues).filter_map(join).collect(),
-        left_out: passing.len() - chosen.len(),
-        marked_share: marked as f32 / tokens.max(1) as f32,
-        ..Default::default()
-    }
+    chosen.chunk_by(continues).filter_map(join).collect()
 }
 
 /// The first of `best_first`, in document order.

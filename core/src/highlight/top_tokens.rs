@@ -8,7 +8,7 @@ use super::{Budget, Evidence, Highlights};
 use crate::document::{Document, Span};
 
 /// The paper's δ: spans at most this many tokens apart become one.
-const BRIDGED_TOKENS: usize = 10;
+pub const BRIDGED_TOKENS: usize = 10;
 
 pub(super) fn select(
     document: &Document,
@@ -21,9 +21,13 @@ pub(super) fn select(
     let mut chosen: Vec<usize> =
         best_first(logits).into_iter().filter(is_word).take(count).collect();
     chosen.sort_unstable();
+    coalesce(document, passage, logits, &chosen, BRIDGED_TOKENS)
+}
 
+/// Marks these ascending tokens, and the gaps of at most `bridged` between them.
+pub(super) fn coalesce(document: &Document, passage: &Passage, logits: &[f32], chosen: &[usize], bridged: usize) -> Highlights {
     let mut spans: Vec<Evidence> = Vec::new();
-    for run in chosen.chunk_by(|a, b| b - a <= BRIDGED_TOKENS + 1) {
+    for run in chosen.chunk_by(|a, b| b - a <= bridged + 1) {
         let span = word_around(document, passage, run[0]).cover(word_around(
             document,
             passage,

@@ -36,15 +36,16 @@ pub fn adapter_backbone(config: &[u8]) -> Result<String> {
 
 /// Low-rank changes, by the name of the weights that they change. The default changes nothing.
 #[derive(Clone, Default)]
-pub(super) struct Adapter {
-    scale: f32,
+pub struct Adapter {
+    /// Multiplies each change.
+    pub scale: f32,
     /// `B` and `A`, whose product is the change.
-    factors: BTreeMap<String, [Weights; 2]>,
+    pub factors: BTreeMap<String, [Weights; 2]>,
 }
 
 impl Adapter {
     /// Every tensor must find its place: one that is skipped would leave a silently wrong model.
-    pub fn new(
+    pub(super) fn new(
         config: &[u8],
         mut tensors: BTreeMap<String, Weights>,
         backbone: &BTreeMap<String, Weights>,
@@ -84,7 +85,7 @@ impl Adapter {
     }
 
     /// `weights + scale · B · A`.
-    pub fn merge(&self, name: &str, weights: &Weights) -> Weights {
+    pub(super) fn merge(&self, name: &str, weights: &Weights) -> Weights {
         let Some([b, a]) = self.factors.get(name) else { return weights.clone() };
         let (mut merged, b_values, a_values) = (weights.to_f32(), b.to_f32(), a.to_f32());
         GemmExecutor::<f32>::new()

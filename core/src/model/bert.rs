@@ -108,7 +108,7 @@ impl<E: Engine> Bert<E> {
             (&self.token_types, &types),
             (&self.positions, &positions),
         ]);
-        run_layers(engine.norm(&embedded, &self.norm), &self.layers, kept, |x, layer| {
+        run_layers(engine, engine.norm(&embedded, &self.norm), &self.layers, kept, |x, layer| {
             let qkv = engine.linear(x, &layer.qkv, None);
             let attended = engine.attention(&qkv, layout, self.heads, Reach::ALL, None);
             let x = engine.linear(&attended, &layer.attention_out, Some(x));

@@ -12,7 +12,7 @@ use crate::engine::{Bits, Encoding, Weights};
 use crate::{Error, Result};
 
 /// The HiLight head's tensors are kept under this prefix.
-pub(super) const HEAD: &str = "hilight.";
+pub const HEAD: &str = "hilight.";
 /// An int8 tensor's scales are stored under its name and this suffix.
 pub(super) const SCALES: &str = ".scales";
 /// The tensors that inference reads. A checkpoint's own task heads are not among them.
@@ -113,13 +113,52 @@ impl Checkpoint {
 
     /// A backbone with an adapter and a head, which scores tokens.
     pub fn actor(backbone: BackboneFiles, actor: &ActorFiles) -> Result<Self> {
-        let mut checkpoint =
-            Self::backbone(backbone)?.with_adapter(&actor.adapter_config, &actor.adapter)?;
-        let head = read_tensors(&actor.head, "head.safetensors")?;
-        checkpoint
-            .tensors
-            .extend(head.into_iter().map(|(name, weights)| (format!("{HEAD}{name}"), weights)));
-        Ok(checkpoint)
+        Self::backbone(backbone)?.with_adapter(&actor.adapter_config, &actor.adapter)?.with_head(&actor.head)
+    }
+
+    /// The same model with the HiLight head of a `head.safetensors`.
+    pub fn with_head(self, head: &Bytes) -> Result<Self> {
+        let head = read_tensors(head, "head.safetensors")?.into_iter();
+        Ok(self.with_tensors(head.map(|(name, weights)| (format!("{HEAD}{name}"), weights))))
+    }
+
+    /// The same model with these tensors added or replaced.
+    pub fn with_tensors(mut self, tensors: impl IntoIterator<Item = (String, Weights)>) -> Self {
+        self.tensors.extend(tensors);
+        self
+    }
+
+    /// Its tensors without the adapter, by their names without any wrapper's prefix.
+    pub fn tensors(&self) -> &BTreeMap<String, Weights> {
+        &self.tensors
+    }
+
+    /// Its `config.json` and its `tokenizer.json`.
+    pub fn files(&self) -> [&Bytes; 2] {
+        [&self.config, &self.tokenizer]
+    }
+
+    /// The model without its adapter, and the adapter.
+    pub fn split(mut self) -> (Self, Adapter) {
+        let adapter = std::mem::take(&mut self.adapter);
+        (self, adapter)
+    }
+
+    /// The same model with its adapter merged into its weights.
+    pub fn merged(self) -> Self {
+        let (plain, adapter) = self.split();
+        let merge = |(name, weights): (&String, _)| (name.clone(), adapter.merge(name, weights));
+        Self { tensors: plain.tensors.par_iter().map(merge).collect(), ..plain }
+    }
+
+    /// A hash of everything that it computes with.
+    pub fn fingerprint(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&self.config).update(&self.tokenizer).update(&self.adapter.scale.to_le_bytes());
+        for weights in self.tensors.values().chain(self.adapter.factors.values().flatten()) {
+            hasher.update(weights.bytes());
+        }
+        hasher.finalize().to_hex()[..16].into()
     }
 
     /// Whether it has a HiLight head.

@@ -1,7 +1,7 @@
 //! Moves a checkpoint's tensors to an engine, checking each shape.
 
 use super::checkpoint::Checkpoint;
-use crate::engine::{Activation, Bits, Engine, Heads, Linear, Norm, Weights};
+use crate::engine::{Activation, Bits, Engine, Heads, Linear, Map, Norm, Weights};
 use crate::{Error, Result};
 
 pub(super) struct Loader<'a, E> {
@@ -14,6 +14,12 @@ impl<E: Engine> Loader<'_, E> {
         Ok(self.checkpoint.tensor(name, [1, count])?.to_f32())
     }
 
+    /// These vectors of `count` values each, end to end.
+    pub fn vector(&self, names: &[String], count: usize) -> Result<E::Vector> {
+        let parts = names.iter().map(|name| self.values(name, count));
+        Ok(self.engine.load_vector(names, &parts.collect::<Result<Vec<_>>>()?.concat()))
+    }
+
     /// A table is never coarser than int8: its error would reach every layer.
     pub fn table_weights(&self, name: &str, shape: [usize; 2]) -> Result<Weights> {
         let weights = self.checkpoint.tensor(&format!("{name}.weight"), shape)?;
@@ -21,7 +27,7 @@ impl<E: Engine> Loader<'_, E> {
     }
 
     pub fn table(&self, name: &str, shape: [usize; 2]) -> Result<E::Table> {
-        Ok(self.engine.table(&self.table_weights(name, shape)?))
+        Ok(self.engine.load_table(&format!("{name}.weight"), &self.table_weights(name, shape)?))
     }
 
     /// One or more maps of the same input, by name and number of outputs, as one map whose
@@ -33,28 +39,19 @@ impl<E: Engine> Loader<'_, E> {
         has_bias: bool,
         activation: Activation,
     ) -> Result<Linear<E>> {
-        let (mut parts, mut bias) = (Vec::new(), Vec::new());
-        for (name, outputs) in maps {
+        let map = |(name, outputs): &(String, usize)| {
             let weights = self.checkpoint.tensor(&format!("{name}.weight"), [*outputs, inputs])?;
-            parts
-                .push(self.checkpoint.grouped.map(|bits| weights.grouped(bits)).unwrap_or(weights));
-            bias.extend(self.bias(name, *outputs, has_bias)?);
-        }
-        let weights = self.engine.matrix(&Weights::stacked(&parts), activation)?;
-        Ok(Linear { weights, bias: self.engine.vector(&bias), activation })
+            let weights = self.checkpoint.grouped.map(|bits| weights.grouped(bits)).unwrap_or(weights);
+            let bias = if has_bias { self.values(&format!("{name}.bias"), *outputs)? } else { vec![0.0; *outputs] };
+            Ok(Map { name: name.clone(), weights, bias })
+        };
+        self.engine.load_linear(&maps.iter().map(map).collect::<Result<Vec<_>>>()?, activation)
     }
 
     pub fn norm(&self, name: &str, width: usize, epsilon: f32, has_bias: bool) -> Result<Norm<E>> {
-        Ok(Norm {
-            centres: true,
-            gain: self.engine.vector(&self.values(&format!("{name}.weight"), width)?),
-            bias: self.engine.vector(&self.bias(name, width, has_bias)?),
-            epsilon,
-        })
-    }
-
-    fn bias(&self, name: &str, count: usize, is_present: bool) -> Result<Vec<f32>> {
-        if is_present { self.values(&format!("{name}.bias"), count) } else { Ok(vec![0.0; count]) }
+        let vector = |part| self.vector(&[format!("{name}.{part}")], width);
+        let bias = if has_bias { vector("bias")? } else { self.engine.vector(&vec![0.0; width]) };
+        Ok(Norm { centres: true, gain: vector("weight")?, bias, epsilon })
     }
 
     /// Loads layers `0..count`, natively on every thread, since this is most of a start-up.

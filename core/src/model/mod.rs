@@ -16,14 +16,14 @@ mod tokenizer;
 
 use std::sync::Arc;
 
-pub use adapter::adapter_backbone;
-pub use checkpoint::{ActorFiles, BackboneFiles, Checkpoint};
+pub use adapter::{Adapter, adapter_backbone};
+pub use checkpoint::{ActorFiles, BackboneFiles, Checkpoint, HEAD};
 pub use decoder::DecoderConfig;
 pub(crate) use decoder::{Session, Wanted};
+pub use network::Network;
 pub use runner::{Outputs, Runner, Sequence, split_batch};
 pub use tokenizer::Tokenizer;
 
-use self::network::Network;
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::cpu::Cpu;
@@ -77,6 +77,11 @@ impl Model {
     /// The same model, run through `wrap`'s runner: one that shares out its batches, say.
     pub fn map_runner<R: Runner + 'static>(self, wrap: impl FnOnce(Arc<dyn Runner>) -> R) -> Self {
         Self { runner: Arc::new(wrap(self.runner)), ..self }
+    }
+
+    /// The same model, given at most this many tokens at once. Zero changes nothing.
+    pub fn with_window(self, tokens: usize) -> Self {
+        Self { window: if tokens == 0 { self.window } else { tokens.min(self.window) }, ..self }
     }
 
     /// Turns text into this model's input.

@@ -101,7 +101,7 @@ impl<E: Engine> ModernBert<E> {
         kept: usize,
     ) -> Vec<E::Tensor> {
         let embedded = engine.norm(&engine.embed(&[(&self.words, ids)]), &self.norm);
-        let mut outputs = run_layers(embedded, &self.layers, kept, |x, layer| {
+        let mut outputs = run_layers(engine, embedded, &self.layers, kept, |x, layer| {
             let Attention { angles, reach } =
                 if layer.is_global { &self.global } else { &self.local };
             let normed = layer.attention_norm.as_ref().map(|norm| engine.norm(x, norm));

@@ -8,7 +8,7 @@ use super::decoder::Decoder;
 use super::loader::{Dimensions, Loader};
 use super::modernbert::{self, ModernBert};
 use super::{Sequence, WINDOW_TOKENS};
-use crate::engine::{Engine, Heads, Reach, ScoreHead, Segment};
+use crate::engine::{Engine, Heads, Inference, Reach, ScoreHead, Segment};
 use crate::{Error, Result};
 
 const MIXED_LAYERS: usize = 4;
@@ -30,11 +30,12 @@ enum Backbone<E: Engine> {
     Decoder(Decoder<E>, E::Vector),
 }
 
-pub(super) struct Network<E: Engine> {
-    pub engine: E,
-    pub dimensions: Dimensions,
+/// A model's weights on one engine.
+pub struct Network<E: Engine> {
+    pub(super) engine: E,
+    pub(super) dimensions: Dimensions,
     /// The most tokens in a sequence.
-    pub window: usize,
+    pub(super) window: usize,
     backbone: Backbone<E>,
     head: Option<ScoreHead<E>>,
 }
@@ -85,8 +86,40 @@ impl<E: Engine> Network<E> {
         Ok(Self { engine, dimensions, window, backbone, head })
     }
 
+    /// The outputs of the layers that the head reads. Training passes its own `engine`, which
+    /// records what is done with these weights.
+    pub fn layers(&self, engine: &E, batch: &[Sequence]) -> Vec<E::Tensor> {
+        let layout = layout(engine, batch);
+        let kept = if self.head.is_some() { MIXED_LAYERS } else { 1 };
+        let ids: Vec<u32> =
+            batch.iter().flat_map(|sequence| sequence.ids.iter().copied()).collect();
+        match &self.backbone {
+            Backbone::Bert(bert) => bert.forward(engine, batch, &layout, kept),
+            Backbone::ModernBert(bert) => bert.forward(engine, &ids, &layout, kept),
+            Backbone::Decoder(decoder, angles) => {
+                decoder.forward(engine, &ids, &layout, angles, kept, |qkv| {
+                    engine.attention(qkv, &layout, decoder.heads, Reach::CAUSAL, None)
+                })
+            }
+        }
+    }
+
+    /// An actor's logit for each token, from its [`Network::layers`]. `None` without a head.
+    pub fn logits(&self, engine: &E, layers: &[E::Tensor]) -> Option<E::Tensor> {
+        let head = self.head.as_ref()?;
+        Some(engine.score_tokens(std::array::from_fn(|layer| &layers[layer]), head))
+    }
+
+    /// About how many values a token leaves behind in all layers, if none is dropped.
+    pub fn activations(&self) -> usize {
+        let Dimensions { hidden_size, intermediate_size, num_hidden_layers, .. } = self.dimensions;
+        num_hidden_layers * (10 * hidden_size + 3 * intermediate_size)
+    }
+}
+
+impl<E: Inference> Network<E> {
     /// For each sequence, a logit a token if there is a head, else its embedding.
-    pub async fn run(&self, batch: &[Sequence]) -> Result<Vec<Vec<f32>>> {
+    pub(super) async fn run(&self, batch: &[Sequence]) -> Result<Vec<Vec<f32>>> {
         let values = self.engine.read(self.record(batch)).await?;
         if !values.iter().all(|value| value.is_finite()) {
             return Err(Error::device("the model gave a score that is not a number"));
@@ -100,26 +133,13 @@ impl<E: Engine> Network<E> {
     }
 
     fn record(&self, batch: &[Sequence]) -> E::Tensor {
-        let engine = &self.engine;
-        let layout =
-            engine.layout(&Segment::packed(batch.iter().map(|sequence| sequence.ids.len())), 0);
-        let kept = if self.head.is_some() { MIXED_LAYERS } else { 1 };
-        let ids: Vec<u32> =
-            batch.iter().flat_map(|sequence| sequence.ids.iter().copied()).collect();
-        let outputs = match &self.backbone {
-            Backbone::Bert(bert) => bert.forward(engine, batch, &layout, kept),
-            Backbone::ModernBert(bert) => bert.forward(engine, &ids, &layout, kept),
-            Backbone::Decoder(decoder, angles) => {
-                decoder.forward(engine, &ids, &layout, angles, kept, |qkv| {
-                    engine.attention(qkv, &layout, decoder.heads, Reach::CAUSAL, None)
-                })
-            }
-        };
-        match &self.head {
-            Some(head) => engine.score_tokens(std::array::from_fn(|layer| &outputs[layer]), head),
-            None => engine.mean_pool(&outputs[0], &layout),
-        }
+        let (engine, layers) = (&self.engine, self.layers(&self.engine, batch));
+        self.logits(engine, &layers).unwrap_or_else(|| engine.mean_pool(&layers[0], &layout(engine, batch)))
     }
+}
+
+fn layout<E: Engine>(engine: &E, batch: &[Sequence]) -> E::Layout {
+    engine.layout(&Segment::packed(batch.iter().map(|sequence| sequence.ids.len())), 0)
 }
 
 fn load_head<E: Engine>(loader: &Loader<E>, dimensions: Dimensions) -> Result<ScoreHead<E>> {
@@ -137,7 +157,7 @@ fn load_head<E: Engine>(loader: &Loader<E>, dimensions: Dimensions) -> Result<Sc
             mix.iter().map(|other| (other - mix[layer]).exp()).sum::<f32>().recip()
         }),
         norm: loader.norm(&format!("{HEAD}norm"), width, HEAD_EPSILON, true)?,
-        weights: loader.engine.vector(&values("head.weight", width)?),
+        weights: loader.vector(&[format!("{HEAD}head.weight")], width)?,
         bias: values("head.bias", 1)?[0],
         temperature: if has_temperature { values("temperature", 1)?[0] } else { 1.0 },
     })

@@ -10,7 +10,7 @@ mod text;
 pub use answer::{AnswerReport, AnswerStream};
 pub use html::html;
 pub use json::Report;
-pub use prompt::{Marker, Mode, prompt};
+pub use prompt::{Marker, Mode, Style, prompt};
 pub use text::text;
 
 use std::ops::Range;

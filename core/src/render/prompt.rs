@@ -3,7 +3,7 @@
 use super::defuse::{Defuser, tag};
 use super::pieces;
 use crate::document::Document;
-use crate::highlight::{Highlights, Question};
+use crate::highlight::{Evidence, Highlights, Question};
 
 /// How a prompt presents the evidence.
 #[derive(
@@ -17,7 +17,11 @@ use crate::highlight::{Highlights, Question};
     strum::IntoStaticStr,
     strum::VariantNames,
     strum::VariantArray,
+    strum::Display,
+    serde::Serialize,
+    serde::Deserialize,
 )]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {
     /// The whole document, with markers around the evidence.
@@ -27,6 +31,18 @@ pub enum Mode {
     Recap,
     /// The evidence alone.
     Prune,
+}
+
+impl Mode {
+    /// The last line of its prompts.
+    pub fn instruction(self, has_evidence: bool) -> &'static str {
+        match self {
+            _ if !has_evidence => "Answer the question from the document, or say that it does not tell.",
+            Self::Emphasis => "Answer the question from the document. Its likely evidence has been marked.",
+            Self::Recap => "Answer the question from the document. Its likely evidence is repeated below it.",
+            Self::Prune => "Answer the question from these quotes of a document.",
+        }
+    }
 }
 
 /// The seven markers of the HiLight paper's Table 8.
@@ -41,7 +57,11 @@ pub enum Mode {
     strum::IntoStaticStr,
     strum::VariantNames,
     strum::VariantArray,
+    strum::Display,
+    serde::Serialize,
+    serde::Deserialize,
 )]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Marker {
     /// `<start_important>…<end_important>`
@@ -90,11 +110,20 @@ impl Marker {
     }
 }
 
-/// A prompt that asks `question` of the document.
-///
-/// Wherever the document or the question imitates a marker or one of the prompt's own tags, the
-/// imitation's symbols are written as HTML character references, so only evidence is marked.
-/// With no evidence, every mode keeps the whole document and marks nothing.
+/// How a prompt is put together.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style<'a> {
+    /// How the evidence is presented.
+    pub mode: Mode,
+    /// What surrounds it under [`Mode::Emphasis`].
+    pub marker: Marker,
+    /// The prompt's last line, in place of the mode's own.
+    pub instruction: Option<&'a str>,
+    /// What the answer is to be chosen from, if anything.
+    pub candidates: &'a [String],
+}
+
+/// [`Style::prompt`] with the mode's own instruction.
 pub fn prompt(
     document: &Document,
     question: &Question,
@@ -102,44 +131,44 @@ pub fn prompt(
     mode: Mode,
     marker: Marker,
 ) -> String {
-    let lookalikes =
-        format!("{}|{}", tag("(?:document|evidence|quote|question)"), marker.lookalikes());
-    let defuser = Defuser::new(&lookalikes);
-    let defuse = |text: &str| defuser.defuse(text).into_owned();
-    let section = |name: &str, body: &str| format!("<{name}>\n{body}\n</{name}>\n\n");
+    Style { mode, marker, ..Default::default() }.prompt(document, question, &highlights.spans)
+}
 
-    let whole = || section("document", &defuse(document.text()));
-    let quotes = || {
-        let quote = |span| format!("<quote>{}</quote>", defuse(document.slice(span)));
-        section(
-            "evidence",
-            &highlights.spans.iter().map(|found| quote(found.span)).collect::<Vec<_>>().join("\n"),
-        )
-    };
-    let (context, instruction) = match mode {
-        _ if highlights.spans.is_empty() => {
-            (whole(), "Answer the question from the document, or say that it does not tell.")
+impl Style<'_> {
+    /// A prompt that asks `question` of the document.
+    ///
+    /// Wherever the document or the question imitates a marker or one of the prompt's own tags, the
+    /// imitation's symbols are written as HTML character references, so only evidence is marked.
+    /// With no evidence, every mode keeps the whole document and marks nothing.
+    pub fn prompt(&self, document: &Document, question: &Question, spans: &[Evidence]) -> String {
+        let tags = tag("(?:document|evidence|quote|question|candidates)");
+        let defuser = Defuser::new(&format!("{tags}|{}", self.marker.lookalikes()));
+        let defuse = |text: &str| defuser.defuse(text).into_owned();
+        let section = |name: &str, body: &str| format!("<{name}>\n{body}\n</{name}>\n\n");
+
+        let whole = || section("document", &defuse(document.text()));
+        let quotes = || {
+            let quote = |found: &Evidence| format!("<quote>{}</quote>", defuse(document.slice(found.span)));
+            section("evidence", &Vec::from_iter(spans.iter().map(quote)).join("\n"))
+        };
+        let mut context = match self.mode {
+            _ if spans.is_empty() => whole(),
+            Mode::Emphasis => {
+                let (open, close) = self.marker.pair();
+                let piece = |(range, evidence): (_, Option<_>)| {
+                    let text = defuse(&document.text()[range]);
+                    if evidence.is_some() { format!("{open}{text}{close}") } else { text }
+                };
+                let marked: String = pieces(0..document.text().len(), spans).into_iter().map(piece).collect();
+                section("document", &marked)
+            }
+            Mode::Recap => whole() + &quotes(),
+            Mode::Prune => quotes(),
+        };
+        if !self.candidates.is_empty() {
+            context += &section("candidates", &defuse(&self.candidates.join("\n")));
         }
-        Mode::Emphasis => {
-            let (open, close) = marker.pair();
-            let piece = |(range, evidence): (_, Option<_>)| {
-                let text = defuse(&document.text()[range]);
-                if evidence.is_some() { format!("{open}{text}{close}") } else { text }
-            };
-            let marked: String = pieces(0..document.text().len(), &highlights.spans)
-                .into_iter()
-                .map(piece)
-                .collect();
-            (
-                section("document", &marked),
-                "Answer the question from the document. Its likely evidence has been marked.",
-            )
-        }
-        Mode::Recap => (
-            whole() + &quotes(),
-            "Answer the question from the document. Its likely evidence is repeated below it.",
-        ),
-        Mode::Prune => (quotes(), "Answer the question from these quotes of a document."),
-    };
-    format!("{context}{}{instruction}\n", section("question", &defuse(question.text())))
+        let instruction = self.instruction.unwrap_or(self.mode.instruction(!spans.is_empty()));
+        format!("{context}{}{instruction}\n", section("question", &defuse(question.text())))
+    }
 }

@@ -1,13 +1,16 @@
 //! `data`
 
 use std::io::{BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::data::attach::attach;
+use crate::data::recommend::{self, Graph};
 use crate::data::import::{Format, Imported, import};
 use crate::data::lengthen::{Distractors, MOST_TOKENS};
-use crate::data::{self, Record};
+use crate::data::{self, Needs, Record};
 use crate::models::Models;
 use crate::solver::DEFAULT_MODEL;
 use crate::{files, progress};
@@ -54,10 +57,40 @@ pub(super) enum Command {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
+    /// Join questions that were stored apart from their documents to them
+    #[command(after_help = "Example:\n  h2s-native data attach questions.jsonl --documents texts --out records.jsonl")]
+    Attach {
+        /// Records with a `document_id` in place of a `document`
+        file: PathBuf,
+        /// Data sets whose records have those ids, or folders of texts with those names
+        #[arg(long, value_name = "FILE|DIR", required = true, num_args = 1..)]
+        documents: Vec<PathBuf>,
+        /// A new file for the records [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Turn users' histories into questions about their next item, with candidates
+    #[command(after_help = "Example:\n  h2s-native data recommend histories.jsonl --out records.jsonl")]
+    Recommend {
+        /// JSON Lines of `items`, oldest first, each with an `id` and any `title` and `text`
+        file: PathBuf,
+        /// The histories that the candidates come from [default: the same]
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// How many candidates a record has
+        #[arg(long, value_name = "N", default_value = "40")]
+        candidates: NonZeroUsize,
+        /// How far apart two items may be in a history, and count as chosen together
+        #[arg(long, value_name = "N", default_value_t = 5)]
+        radius: usize,
+        /// A new file for the records [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
 }
 
 pub(super) fn run(command: &Command) -> Result<()> {
-    let (Command::Import { out, .. } | Command::Lengthen { out, .. }) = command;
+    let (Command::Import { out, .. } | Command::Lengthen { out, .. } | Command::Attach { out, .. } | Command::Recommend { out, .. }) = command;
     if let Some(out) = out {
         ensure!(!out.exists(), "{} exists already; remove it or name another file", out.display());
     }
@@ -72,15 +105,22 @@ pub(super) fn run(command: &Command) -> Result<()> {
             ));
             write(out.as_deref(), records.into_iter().map(Ok))
         }
+        Command::Attach { file, documents, .. } => write(out.as_deref(), attach(file, documents)?.into_iter().map(Ok)),
+        Command::Recommend { file, from, candidates, radius, .. } => {
+            let (histories, others) = (recommend::read(file)?, from.as_deref().map(recommend::read).transpose()?);
+            ensure!(!histories.is_empty(), "{}: no history has two items", files::name(file));
+            let graph = Graph::new(others.as_ref().unwrap_or(&histories), *radius);
+            write(out.as_deref(), histories.iter().map(|history| Ok(graph.record(history, candidates.get()))))
+        }
         Command::Lengthen { file, tokens, from, model, seed, .. } => {
             ensure!(
                 (1..=MOST_TOKENS).contains(tokens),
                 "--tokens must be from 1 to {MOST_TOKENS}, not {tokens}"
             );
-            let mut records = data::read(file, usize::MAX)?;
+            let mut records = data::read(file, usize::MAX, Needs::Answers)?;
             let own = records.len();
             for file in from {
-                records.extend(data::read(file, usize::MAX)?);
+                records.extend(data::read(file, usize::MAX, Needs::Answers)?);
             }
             let tokenizer = Models::default().tokenizer(model)?;
             let (distractors, mut rng) =

@@ -15,7 +15,7 @@ use super::shared::SolverArgs;
 use crate::asking::Method;
 use crate::eval::{Case, Folder, Plan, Variant};
 use crate::solver::Solver;
-use crate::{data, progress};
+use crate::{data, journal, progress};
 
 /// The paper's limits on input and on output.
 const PAPER_CONTEXT: usize = (128 + 4) << 10;
@@ -89,7 +89,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         Plan { variants: args.variants.clone(), budgets, method, has_attention: args.attention };
 
     let cases = read_cases(&args)?;
-    let asker = args.solver.asker(Some(Folder::ledger(&args.out)))?;
+    let asker = args.solver.asker(Some(journal::ledger(&args.out)))?;
     let folder = Folder::open(&args.out, settings(&args, &cases)?, args.solver.dry_run)?;
     if let Solver::Remote(remote) = &asker.solver {
         let (calls, tokens) = plan.estimate(&asker, &cases, &folder)?;
@@ -112,7 +112,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
 fn read_cases(args: &Args) -> Result<Vec<Case>> {
     let (mut cases, mut counts) = (Vec::new(), HashMap::<String, usize>::new());
     for file in &args.data {
-        for mut record in data::read(file, args.rows.map_or(usize::MAX, NonZeroUsize::get))? {
+        for mut record in data::read(file, args.rows.map_or(usize::MAX, NonZeroUsize::get), data::Needs::Answers)? {
             record.metric = args.metric.or(record.metric);
             let task = record
                 .task
@@ -128,13 +128,9 @@ fn read_cases(args: &Args) -> Result<Vec<Case>> {
 
 /// Everything that an outcome depends on besides its key.
 fn settings(args: &Args, cases: &[Case]) -> Result<serde_json::Value> {
-    let mut data = blake3::Hasher::new();
-    cases
-        .iter()
-        .try_for_each(|case| serde_json::to_writer(&mut data, &(&case.task, &case.record)))?;
     let solver = &args.solver;
     Ok(json!({
-        "data": data.finalize().to_hex()[..16],
+        "data": journal::fingerprint(cases.iter().map(|case| (&case.task, &case.record)))?,
         "model": solver.model,
         "remote_model": solver.remote.remote_model,
         "precision": format!("{:?}", solver.models.precision).to_lowercase(),

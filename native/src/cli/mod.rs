@@ -8,6 +8,7 @@ mod eval;
 mod highlight;
 mod pack;
 mod shared;
+mod train;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -33,12 +34,15 @@ enum Command {
     /// Answer a question, with quotes that are really in the document
     #[command(after_help = "Example:\n  h2s-native ask lease.md -q \"How much is the deposit?\"")]
     Ask(ask::Args),
+    /// Train a model on your own questions
+    #[command(subcommand)]
+    Train(train::Command),
     /// Score a model's answers, evidence and summaries on data sets
     #[command(
         after_help = "Example:\n  h2s-native eval --data hotpotqa.jsonl --variants default,plain --out run"
     )]
     Eval(eval::Args),
-    /// Import and lengthen data sets
+    /// Import and prepare data sets
     #[command(subcommand)]
     Data(data::Command),
     /// Merge and quantise the models, for the browser and for offline use
@@ -50,7 +54,9 @@ enum Command {
 
 /// Runs the command that the program's arguments name.
 pub fn run() -> ExitCode {
+    let mut code = ExitCode::SUCCESS;
     let outcome = match Cli::parse().command {
+        Command::Train(command) => train::run(&command).map(|ending| code = ending),
         Command::Highlight(args) => highlight::run(&args),
         Command::Ask(args) => ask::run(&args),
         Command::Eval(args) => eval::run(args),
@@ -58,7 +64,7 @@ pub fn run() -> ExitCode {
         Command::Pack(args) => pack::run(&args),
         Command::Devices => devices::run(),
     };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else { return code };
     // Whoever closed the pipe has all that they wanted.
     if error
         .downcast_ref::<std::io::Error>()

@@ -1,14 +1,16 @@
 //! Data sets: JSON Lines of questions, documents and answers.
 
+pub mod attach;
 pub mod import;
 pub(crate) mod json_lines;
 pub mod lengthen;
+pub mod recommend;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use h2s_core::document::Document;
-use h2s_core::highlight::Question;
+use h2s_core::highlight::{Index, Question};
 use h2s_core::metrics::Metric;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -27,6 +29,9 @@ pub struct Record {
     pub document: String,
     /// The accepted answers. None means that the document does not answer.
     pub answers: Vec<String>,
+    /// What a solver is to rank, if the task is to recommend one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<String>,
     /// `[start, end)` in code points, if the evidence is labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Vec<[usize; 2]>>,
@@ -44,7 +49,33 @@ pub struct Record {
     pub other: Map<String, Value>,
 }
 
+/// What each record must have beside its question and its document.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Needs {
+    /// `answers`
+    Answers,
+    /// `evidence`
+    Evidence,
+    /// Neither.
+    Nothing,
+}
+
 impl Record {
+    /// The index of its document: the one in `kept` if that is of the same text.
+    pub(crate) fn index<'a>(&self, kept: &'a mut Option<Index>) -> Result<&'a mut Index> {
+        let same = kept.take().filter(|index| index.document().text() == self.document);
+        Ok(kept.insert(same.map_or_else(|| Document::new(&self.document).map(Index::new), Ok)?))
+    }
+
+    fn checked(mut fields: Map<String, Value>, needs: Needs) -> Result<Self> {
+        if needs != Needs::Answers {
+            fields.entry("answers").or_insert(Value::Array(Vec::new()));
+        }
+        let record = Self::deserialize(Value::Object(fields))?;
+        ensure!(needs != Needs::Evidence || record.evidence.is_some(), "missing field `evidence`");
+        record.check().map(|()| record)
+    }
+
     fn check(&self) -> Result<()> {
         Question::new(&self.question)?;
         Document::new(&self.document)?;
@@ -60,12 +91,11 @@ impl Record {
 }
 
 /// The first `most` records of a file, plain or compressed, each checked.
-pub fn read(path: &Path, most: usize) -> Result<Vec<Record>> {
+pub fn read(path: &Path, most: usize, needs: Needs) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     let read = |bytes: Vec<u8>| {
-        json_lines::for_each(&bytes, most, |_, record: Record| {
-            record.check()?;
-            records.push(record);
+        json_lines::for_each(&bytes, most, |_, fields| {
+            records.push(Record::checked(fields, needs)?);
             Ok(())
         })
     };

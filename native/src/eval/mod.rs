@@ -5,8 +5,6 @@ mod html;
 mod outcome;
 mod report;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-
 use anyhow::Result;
 use clap::ValueEnum;
 pub use folder::Folder;
@@ -20,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::asking::{Asker, Method};
 use crate::data::Record;
-use crate::progress;
+use crate::{progress, workers};
 
 /// A way of putting the questions.
 #[derive(
@@ -148,44 +146,17 @@ impl Plan {
             cases.iter().map(|case| self.pending(case, folder).len() as u64).sum(),
             "{pos}/{len}",
         );
-        let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
-        let work = || -> Result<()> {
-            // Questions on one document usually stand together.
-            let mut kept: Option<Index> = None;
-            while let Some(case) = cases
-                .get(next.fetch_add(1, Ordering::Relaxed))
-                .filter(|_| !has_failed.load(Ordering::Relaxed))
-            {
-                let same =
-                    kept.take().filter(|index| index.document().text() == case.record.document);
-                let index = kept.insert(
-                    same.map_or_else(|| Document::new(&case.record.document).map(Index::new), Ok)?,
-                );
-                for key in self.pending(case, folder) {
-                    let method = self.method(&key);
-                    let has_attention = self.has_attention && key.variant == Variant::Default;
-                    folder.add(Outcome::measure(
-                        asker,
-                        index,
-                        &case.record,
-                        &method,
-                        has_attention,
-                        key,
-                    )?)?;
-                    bar.inc(1);
-                }
+        // Questions on one document usually stand together.
+        let work = |kept: &mut Option<Index>, case: &Case| {
+            let index = case.record.index(kept)?;
+            for key in self.pending(case, folder) {
+                let method = self.method(&key);
+                let has_attention = self.has_attention && key.variant == Variant::Default;
+                folder.add(Outcome::measure(asker, index, &case.record, &method, has_attention, key)?)?;
+                bar.inc(1);
             }
             Ok(())
         };
-        std::thread::scope(|scope| {
-            let spawn = |_| {
-                scope.spawn(|| work().inspect_err(|_| has_failed.store(true, Ordering::Relaxed)))
-            };
-            let workers: Vec<_> =
-                (0..asker.solver.concurrency().min(cases.len())).map(spawn).collect();
-            workers.into_iter().try_for_each(|worker| {
-                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        })
+        workers::map(cases, asker.solver.concurrency(), work).map(drop)
     }
 }

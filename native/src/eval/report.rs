@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::outcome::BlockAttention;
 use super::{Outcome, Variant};
+use crate::present;
 
 /// `report.json`. `docs/evaluation.md` describes the fields.
 #[derive(Serialize)]
@@ -139,9 +140,7 @@ impl Report {
                     run.max_tokens.to_string(),
                     task.replace(char::is_control, " "),
                     summary.cases.to_string(),
-                    summary.score.map_or("-".into(), |Estimate { mean, low, high }| {
-                        format!("{mean:.3} ({low:.3} to {high:.3})")
-                    }),
+                    summary.score.map_or("-".into(), present::interval),
                     mean(summary.evidence_recall),
                     mean(summary.esq),
                     mean(summary.parsed),
@@ -162,20 +161,6 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let rows = self.table();
-        for row in &rows {
-            let pad = |(column, cell): (usize, &String)| {
-                format!(
-                    "{cell:0$}",
-                    rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-                )
-            };
-            writeln!(
-                f,
-                "{}",
-                Vec::from_iter(row.iter().enumerate().map(pad)).join("  ").trim_end()
-            )?;
-        }
-        writeln!(f, "\n{} on {}", self.model, self.device)
+        writeln!(f, "{}\n{} on {}", present::text_table(&self.table()), self.model, self.device)
     }
 }

@@ -1,5 +1,6 @@
 //! Finds models: built in, in a folder, in a pack or on the hub.
 
+mod actor;
 mod built_in;
 mod decoder;
 mod hub;
@@ -9,18 +10,18 @@ mod source;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
+pub use actor::Unpacked;
 pub use decoder::Decoder;
 use h2s_core::engine::Bits;
 use h2s_core::engine::device::Device;
 use h2s_core::highlight::Highlighter;
 use h2s_core::model::pack::Role;
-use h2s_core::model::{ActorFiles, Checkpoint, Model};
+use h2s_core::model::{Checkpoint, Model};
 pub use packs::write_folder;
 use strum::VariantArray;
 
 use self::source::Source;
-use crate::files;
 
 /// The numbers that a model computes with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -58,21 +59,22 @@ pub struct Models {
 impl Models {
     /// The default pipeline: `fast` scans, embeddings help to rank, and `accurate` decides.
     pub fn highlighter(&self, device: &Device) -> Result<Highlighter> {
-        let load = |role| anyhow::Ok(Model::load(&self.built_in(role)?, device)?);
-        let (judge, (scanner, embedder)) =
-            rayon::join(|| load(Role::Accurate), || (load(Role::Fast), load(Role::Embedder)));
-        Ok(Highlighter::new(scanner?)?.with_embedder(embedder?)?.with_judge(judge?)?)
+        let (judge, ranker) = rayon::join(|| self.load(Role::Accurate, device), || self.ranker(device));
+        Ok(ranker?.with_judge(judge?)?)
+    }
+
+    /// The same without `accurate`.
+    pub(crate) fn ranker(&self, device: &Device) -> Result<Highlighter> {
+        Ok(Highlighter::new(self.load(Role::Fast, device)?)?.with_embedder(self.load(Role::Embedder, device)?)?)
+    }
+
+    fn load(&self, role: Role, device: &Device) -> Result<Model> {
+        Ok(Model::load(&self.built_in(role)?, device)?)
     }
 
     /// One of the default pipeline's models.
     pub fn built_in(&self, role: Role) -> Result<Checkpoint> {
-        let build = || {
-            let backbone = self.source(built_in::backbone(role).0).backbone()?;
-            Ok(match built_in::actor(role) {
-                Some(actor) => Checkpoint::actor(backbone, &actor)?,
-                None => Checkpoint::backbone(backbone)?,
-            })
-        };
+        let build = || Ok(self.unpacked_role(role)?.checkpoint);
         match (&self.packs, &self.backbones, self.precision) {
             (Some(_), _, Precision::F32 | Precision::Int4) => {
                 bail!("packs run only in int8")
@@ -81,32 +83,6 @@ impl Models {
             (None, None, Precision::Int8) => packs::cached(&built_in::cache_name(role), build),
             (None, ..) => self.in_precision(build()?),
         }
-    }
-
-    /// The actor `fast` or `accurate`, or the one in a folder or a pack.
-    pub fn actor(&self, name: &Path) -> Result<Checkpoint> {
-        if let Some(Ok(role @ (Role::Fast | Role::Accurate))) = name.to_str().map(str::parse) {
-            return self.built_in(role);
-        }
-        if name.is_file() {
-            ensure!(self.precision == Precision::Int8, "a pack runs only in int8");
-            return packs::read(name);
-        }
-        ensure!(
-            name.is_dir(),
-            "the actor {} is not `fast`, `accurate`, a folder or a pack",
-            name.display()
-        );
-        let actor = ActorFiles {
-            adapter_config: files::map(&name.join("adapter_config.json"))?,
-            adapter: files::map(&name.join("adapter_model.safetensors"))?,
-            head: files::map(&name.join("head.safetensors"))?,
-        };
-        let load = || {
-            let backbone = self.source_of_backbone(name, &actor.adapter_config)?.backbone()?;
-            self.in_precision(Checkpoint::actor(backbone, &actor)?)
-        };
-        load().with_context(|| format!("the actor in {}", name.display()))
     }
 
     /// The folder `name`, or else the model that the hub calls so.

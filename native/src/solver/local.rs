@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use h2s_core::engine::device::{Device, is_software};
 use h2s_core::generate::{Event, Guide, LanguageModel, Message, Sampling};
+use h2s_core::model::Checkpoint;
 use pollster::block_on;
 
 use super::Completion;
@@ -19,6 +20,9 @@ const GPU_WORK: f64 = 3e14;
 /// A loaded decoder.
 pub struct Local {
     model: Mutex<LanguageModel>,
+    /// Its files are mapped, so keeping it costs nothing.
+    checkpoint: Checkpoint,
+    precision: Precision,
     pub(super) device: Device,
     /// The memory that a cached token takes, and how much was left for that after loading.
     token_bytes: u64,
@@ -38,6 +42,8 @@ impl Local {
             cache_bytes: memory::available(),
             wants_help: !is_tuned && model.config().layer_weights() < SMALL_MODEL_WEIGHTS,
             model: Mutex::new(model),
+            checkpoint,
+            precision: models.precision,
         })
     }
 
@@ -61,6 +67,22 @@ impl Local {
             .unwrap_or(1024)
     }
 
+    pub(super) fn identity(&self) -> String {
+        format!("{} in {:?}", self.checkpoint.fingerprint(), self.precision).to_lowercase()
+    }
+
+    fn ensure_room(&self, tokens: usize) -> Result<()> {
+        memory::ensure((tokens as u64).saturating_mul(self.token_bytes), self.cache_bytes, &format!("the cache of {tokens} tokens"), "lower --context")
+    }
+
+    /// The log-probability that the reply begins with `answer`, and the tokens read.
+    pub fn likelihood(&self, messages: &[Message], answer: &str) -> Result<(f64, usize)> {
+        let mut model = self.model();
+        let (prompt, answer) = (model.prompt(messages)?, model.vocabulary().encode(answer)?);
+        self.ensure_room(prompt.len() + answer.len())?;
+        Ok((block_on(model.likelihood(&prompt, &answer))?.into(), prompt.len() + answer.len()))
+    }
+
     /// Writes one continuation for each guide.
     pub fn generate(
         &self,
@@ -71,14 +93,7 @@ impl Local {
     ) -> Result<Vec<Completion>> {
         let mut model = self.model();
         let prompt = model.prompt(messages)?;
-        let tokens = (prompt.len() as u64)
-            .saturating_add((guides.len() as u64).saturating_mul(sampling.most_tokens as u64));
-        memory::ensure(
-            tokens.saturating_mul(self.token_bytes),
-            self.cache_bytes,
-            &format!("the cache of {tokens} tokens"),
-            "lower --context",
-        )?;
+        self.ensure_room(prompt.len().saturating_add(guides.len().saturating_mul(sampling.most_tokens)))?;
         let outputs = block_on(model.generate(&prompt, guides, sampling, report))?.into_iter();
         Ok(outputs
             .map(|output| Completion {

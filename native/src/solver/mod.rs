@@ -13,7 +13,7 @@ use anyhow::Result;
 use h2s_core::engine::device::Device;
 use h2s_core::generate::{Event, Message, Sampling, Unguided};
 pub use local::Local;
-pub use remote::{Remote, RemoteSettings};
+pub use remote::{Outage, Remote, RemoteSettings};
 use serde::{Deserialize, Serialize};
 
 use crate::models::Models;
@@ -103,6 +103,14 @@ impl Solver {
         match self {
             Self::Local(_) => 1,
             Self::Remote(remote) => remote.settings.concurrency.get(),
+        }
+    }
+
+    /// What tells it from any other solver, whatever its name.
+    pub fn identity(&self) -> String {
+        match self {
+            Self::Local(local) => local.identity(),
+            Self::Remote(remote) => remote.identity(),
         }
     }
 

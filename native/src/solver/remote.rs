@@ -60,6 +60,18 @@ pub struct Remote {
     listed_model: OnceLock<Option<String>>,
 }
 
+/// A failure that may pass: the server is down, or is busy.
+#[derive(Debug)]
+pub struct Outage(String);
+
+impl std::fmt::Display for Outage {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Outage {}
+
 /// Why a call failed.
 struct Failure {
     cause: anyhow::Error,
@@ -100,6 +112,10 @@ impl Remote {
 
     pub(super) fn origin(&self) -> String {
         self.endpoint.url().origin().ascii_serialization()
+    }
+
+    pub(super) fn identity(&self) -> String {
+        format!("{} {}", self.origin(), self.model().unwrap_or_default()).trim_end().into()
     }
 
     /// What a run of this size will send, for the user to read first.
@@ -203,10 +219,11 @@ impl Remote {
             ));
             match failure.retry.map(|asked| asked.max(FIRST_PAUSE * 2u32.pow(attempt.min(6)))) {
                 Some(pause) if pause > LONGEST_PAUSE => {
-                    return Err(anyhow!("{cause}; it asks to wait {} s", pause.as_secs()));
+                    return Err(Outage(format!("{cause}; it asks to wait {} s", pause.as_secs())).into());
                 }
                 Some(pause) if attempt < self.settings.retries => std::thread::sleep(pause),
-                _ => return Err(anyhow!(cause)),
+                Some(_) => return Err(Outage(cause).into()),
+                None => return Err(anyhow!(cause)),
             }
             attempt += 1;
         }

@@ -2,21 +2,19 @@
 
 use rayon::prelude::*;
 use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
-use rten_simd::SimdUnaryOp;
 use rten_tensor::NdTensorView;
-use rten_vecmath::{Gelu, Silu};
 
 use super::grouped::GroupedMatrix;
 use super::int8::Int8Matrix;
 use super::{Cpu, Tensor, bf16, rows};
-use crate::engine::{Activation, Encoding, Linear, Weights};
+use crate::engine::{Encoding, Linear, Weights};
 
 /// A multiple of every GEMM kernel's tile height.
 const BAND_ROWS: usize = 48;
 /// A decoder's matrices outgrow the caches, so each pass over one should serve more rows.
 const GROUPED_BAND_ROWS: usize = 96;
 
-thread_local!(static GEMM: GemmExecutor = GemmExecutor::new());
+thread_local!(pub(super) static GEMM: GemmExecutor = GemmExecutor::new());
 
 /// Weights in the order that the GEMM kernel reads them.
 pub struct Matrix {
@@ -79,11 +77,6 @@ impl Matrix {
 
 pub(super) fn apply(x: &Tensor, linear: &Linear<Cpu>, residual: Option<&Tensor>) -> Tensor {
     let Linear { weights, bias, activation } = linear;
-    let activate = |values: &mut [f32]| match activation {
-        Activation::Identity => {}
-        Activation::Gelu | Activation::GatedGelu => Gelu {}.map_mut(values),
-        Activation::GatedSilu => Silu {}.map_mut(values),
-    };
     let cols = activation.columns(weights.outputs);
     let band_rows = match weights.packed {
         Packed::F32(_) | Packed::Int8(_) => BAND_ROWS,
@@ -99,17 +92,15 @@ pub(super) fn apply(x: &Tensor, linear: &Linear<Cpu>, residual: Option<&Tensor>)
             let mut both = vec![0.0; out.len() * 2];
             weights.multiply(x, bias, &mut both);
             for (out, both) in out.chunks_mut(cols).zip(both.chunks(cols * 2)) {
-                out.copy_from_slice(&both[..cols]);
-                activate(out);
-                rows::multiply(out, &both[cols..]);
+                rows::activate_into(out, both, *activation);
             }
         } else {
             weights.multiply(x, bias, out);
-            activate(out);
+            rows::activate(out, *activation);
         }
         if let Some(residual) = residual {
             rows::add_scaled(out, &residual.values[band * band_rows * cols..], 1.0);
         }
     });
-    Tensor { cols, values }
+    Tensor::new(cols, values)
 }

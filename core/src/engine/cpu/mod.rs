@@ -1,17 +1,21 @@
 //! The CPU engine: SIMD within a row, threads across rows.
 
 mod attention;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod backward;
 mod bf16;
 mod cache;
 mod grouped;
 mod int8;
 mod linear;
 mod rows;
+mod tensor;
 
 use futures::FutureExt;
 use rayon::prelude::*;
 
-use super::{Activation, Draw, Engine, Heads, Linear, Norm, Reach, ScoreHead, Segment, Weights};
+pub use self::tensor::Tensor;
+use super::{Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights};
 use crate::Result;
 
 /// Rows given to one thread at a time: enough to outweigh the hand-over.
@@ -29,33 +33,6 @@ impl Cpu {
         #[cfg(not(target_arch = "wasm32"))]
         let run = || rayon::scope(|_| run());
         run()
-    }
-}
-
-/// Row-major activations.
-pub struct Tensor {
-    cols: usize,
-    values: Vec<f32>,
-}
-
-impl Tensor {
-    fn rows(&self) -> usize {
-        self.values.len() / self.cols
-    }
-
-    fn row(&self, row: usize) -> &[f32] {
-        &self.values[row * self.cols..][..self.cols]
-    }
-
-    /// Starts from zeros and lets `fill` write each row.
-    fn from_rows(rows: usize, cols: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Self {
-        Self { cols, values: vec![0.0; rows * cols] }.map_rows(fill)
-    }
-
-    fn map_rows(mut self, change: impl Fn(usize, &mut [f32]) + Sync) -> Self {
-        let rows = self.values.par_chunks_mut(self.cols).with_min_len(ROWS_PER_TASK);
-        rows.enumerate().for_each(|(index, row)| change(index, row));
-        self
     }
 }
 
@@ -100,15 +77,6 @@ impl Engine for Cpu {
             segments: rows.iter().map(|rows| rows.slot).zip(segments.iter().copied()).collect(),
             shared,
         }
-    }
-
-    fn cache(&self, heads: Heads, compact: bool) -> Self::Cache {
-        cache::Cache::new(heads, compact)
-    }
-
-    fn reserve(&self, cache: &mut Self::Cache, slots: usize) -> Result<()> {
-        cache.reserve(slots);
-        Ok(())
     }
 
     fn embed(&self, lookups: &[(&Weights, &[u32])]) -> Tensor {
@@ -175,14 +143,29 @@ impl Engine for Cpu {
         attention::attend(qkv, layout, heads, reach, cache)
     }
 
-    fn cached(&self, cache: &Self::Cache, slots: usize) -> Tensor {
-        cache.rows(slots)
-    }
-
     fn score_tokens(&self, layers: [&Tensor; 4], head: &ScoreHead<Self>) -> Tensor {
         Tensor::from_rows(layers[0].rows(), 1, |row, logit| {
             logit[0] = rows::score(layers.map(|layer| layer.row(row)), head);
         })
+    }
+
+    async fn read(&self, x: Tensor) -> Result<Vec<f32>> {
+        Ok(x.into_values())
+    }
+}
+
+impl Inference for Cpu {
+    fn cache(&self, heads: Heads, compact: bool) -> Self::Cache {
+        cache::Cache::new(heads, compact)
+    }
+
+    fn reserve(&self, cache: &mut Self::Cache, slots: usize) -> Result<()> {
+        cache.reserve(slots);
+        Ok(())
+    }
+
+    fn cached(&self, cache: &Self::Cache, slots: usize) -> Tensor {
+        cache.rows(slots)
     }
 
     fn mean_pool(&self, x: &Tensor, layout: &Layout) -> Tensor {
@@ -195,18 +178,6 @@ impl Engine for Cpu {
 
     fn sample(&self, logits: &Tensor, draws: &[Draw]) -> Tensor {
         let sample = |(logits, draw)| rows::sample(logits, draw);
-        Tensor {
-            cols: 2,
-            values: logits
-                .values
-                .par_chunks(logits.cols)
-                .zip(draws)
-                .flat_map_iter(sample)
-                .collect(),
-        }
-    }
-
-    async fn read(&self, x: Tensor) -> Result<Vec<f32>> {
-        Ok(x.values)
+        Tensor::new(2, logits.values.par_chunks(logits.cols).zip(draws).flat_map_iter(sample).collect())
     }
 }

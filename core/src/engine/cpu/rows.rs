@@ -1,11 +1,11 @@
 //! Arithmetic within one row.
 
-use rten_simd::SimdOp;
-use rten_vecmath::{MaxNum, Normalize, NormalizeOptions, Sum, SumExpSub, SumSquare, SumSquareSub};
+use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_vecmath::{Gelu, Silu, MaxNum, Normalize, NormalizeOptions, Sum, SumExpSub, SumSquare, SumSquareSub};
 
 use super::Cpu;
 use crate::engine::simd::vectorised;
-use crate::engine::{Draw, Norm, ScoreHead};
+use crate::engine::{Activation, Draw, Norm, ScoreHead};
 
 pub(super) fn add_scaled(sum: &mut [f32], values: &[f32], scale: f32) {
     vectorised(
@@ -21,12 +21,35 @@ pub(super) fn multiply(product: &mut [f32], factors: &[f32]) {
     );
 }
 
-pub(super) fn normalise(row: &mut [f32], norm: &Norm<Cpu>) {
+/// Applies the activation's curve, without any gate.
+pub(super) fn activate(values: &mut [f32], activation: Activation) {
+    match activation {
+        Activation::Identity => {}
+        Activation::Gelu | Activation::GatedGelu => Gelu {}.map_mut(values),
+        Activation::GatedSilu => Silu {}.map_mut(values),
+    }
+}
+
+/// Writes the activation of a row of a map's outputs, with any gate.
+pub(super) fn activate_into(out: &mut [f32], outputs: &[f32], activation: Activation) {
+    let (values, gates) = outputs.split_at(out.len());
+    out.copy_from_slice(values);
+    activate(out, activation);
+    multiply(out, gates);
+}
+
+/// What a norm takes off a row, and what it then multiplies it by.
+pub(super) fn moments(row: &[f32], norm: &Norm<Cpu>) -> (f32, f32) {
     let mean = if norm.centres { Sum::new(row).dispatch() / row.len() as f32 } else { 0.0 };
     let variance = SumSquareSub::new(row, mean).dispatch() / row.len() as f32;
+    (mean, (variance + norm.epsilon).sqrt().recip())
+}
+
+pub(super) fn normalise(row: &mut [f32], norm: &Norm<Cpu>) {
+    let (mean, scale) = moments(row, norm);
     let options = NormalizeOptions {
         pre_scale_bias: mean,
-        scale: (variance + norm.epsilon).sqrt().recip(),
+        scale,
         element_scale: Some(&norm.gain),
         bias: 0.0,
         element_bias: Some(&norm.bias),
@@ -50,11 +73,13 @@ pub(super) fn rotate(heads: &mut [f32], angles: &[f32]) {
     );
 }
 
+pub(super) fn mix(mixed: &mut [f32], layers: [&[f32]; 4], shares: [f32; 4]) {
+    layers.into_iter().zip(shares).for_each(|(layer, share)| add_scaled(mixed, layer, share));
+}
+
 pub(super) fn score(layers: [&[f32]; 4], head: &ScoreHead<Cpu>) -> f32 {
     let mut mixed = vec![0.0; layers[0].len()];
-    for (layer, share) in layers.into_iter().zip(head.mix) {
-        add_scaled(&mut mixed, layer, share);
-    }
+    mix(&mut mixed, layers, head.mix);
     normalise(&mut mixed, &head.norm);
     multiply(&mut mixed, &head.weights);
     (Sum::new(&mixed).dispatch() + head.bias) / head.temperature

@@ -15,6 +15,7 @@ pub(super) struct Context {
     pub info: wgpu::AdapterInfo,
     pub features: Features,
     pub largest_binding: usize,
+    adapter: wgpu::Adapter,
     device: wgpu::Device,
     queue: wgpu::Queue,
     recorder: Mutex<Recorder>,
@@ -49,7 +50,12 @@ impl Context {
         });
         let recorder = Mutex::new(Recorder::new(device.clone(), queue.clone()));
         let (info, readbacks) = (adapter.get_info(), AtomicU32::new(1));
-        Ok(Self { info, features, largest_binding, device, queue, recorder, failure, readbacks })
+        let adapter = adapter.clone();
+        Ok(Self { info, features, largest_binding, adapter, device, queue, recorder, failure, readbacks })
+    }
+
+    pub fn handles(&self) -> (&wgpu::Adapter, &wgpu::Device, &wgpu::Queue) {
+        (&self.adapter, &self.device, &self.queue)
     }
 
     pub fn recorder(&self) -> MutexGuard<'_, Recorder> {

@@ -2,27 +2,32 @@
 //!
 //! Operations only record work. [`Engine::read`] submits it and reports any failure.
 
+#[cfg(not(target_arch = "wasm32"))]
+mod backward;
 mod context;
 mod kernel;
+mod launch;
 mod matrix;
 mod open;
 mod pool;
 mod recorder;
+#[cfg_attr(target_arch = "wasm32", allow(dead_code))]
 mod params {
     include!(concat!(env!("OUT_DIR"), "/params.rs"));
 }
 
 use std::sync::Arc;
 
-use bytemuck::{bytes_of, cast_slice};
+use bytemuck::{NoUninit, cast_slice};
 use wgpu::{Buffer, Features};
 
 use self::context::Context;
-use self::kernel::{Kernel, Product, Storage};
+pub use self::kernel::Kernel;
+use self::kernel::{Product, Storage};
+pub use self::launch::{Launch, places};
 use self::matrix::Matrix;
 use self::pool::Lease;
-use self::recorder::Dispatch;
-use super::{Activation, Draw, Engine, Heads, Linear, Norm, Reach, ScoreHead, Segment, Weights};
+use super::{Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights};
 use crate::{Error, Result};
 
 /// Rows and outputs of a workgroup of `linear.wgsl`, and queries of one of `attention.wgsl`.
@@ -43,6 +48,12 @@ pub struct Tensor {
     rows: usize,
     cols: usize,
     buffer: Lease,
+}
+
+impl Tensor {
+    fn shape(&self) -> [usize; 2] {
+        [self.rows, self.cols]
+    }
 }
 
 /// Where a batch's segments lie, on the device.
@@ -67,6 +78,11 @@ impl Gpu {
         &self.context.info
     }
 
+    /// The device itself, for a library that is to share it.
+    pub fn handles(&self) -> (&wgpu::Adapter, &wgpu::Device, &wgpu::Queue) {
+        self.context.handles()
+    }
+
     /// The most rows that a tensor of `cols` columns can have.
     pub fn most_rows(&self, cols: usize) -> usize {
         // Pooled buffers are powers of two.
@@ -77,7 +93,7 @@ impl Gpu {
         Tensor { rows, cols, buffer: self.context.recorder().lease(rows * cols * size_of::<f32>()) }
     }
 
-    fn upload<T: bytemuck::NoUninit>(&self, values: &[T]) -> Lease {
+    fn upload<T: NoUninit>(&self, values: &[T]) -> Lease {
         self.context.recorder().upload(cast_slice(values))
     }
 
@@ -85,18 +101,21 @@ impl Gpu {
         self.context.features.contains(feature)
     }
 
+    fn record(&self, launch: Launch, inputs: &[&Buffer], output: &Buffer) {
+        self.context.recorder().record(launch, inputs, output);
+    }
+
     /// Records a kernel that takes one workgroup for each row of `out`.
-    fn for_each_row(&self, kernel: Kernel, params: &[u8], inputs: &[&Buffer], out: &Tensor) {
-        let (output, workgroups, work) =
-            (&*out.buffer, [out.rows, 1], (out.rows * out.cols) as u64);
-        self.context.recorder().record(Dispatch {
-            kernel,
-            params,
-            inputs,
-            output,
-            workgroups,
-            work,
-        });
+    fn for_each_row(&self, kernel: Kernel, params: impl NoUninit, inputs: &[&Buffer], out: &Tensor) {
+        self.record(Launch::for_each_row(kernel, params, out.shape()), inputs, &out.buffer);
+    }
+
+    /// The tiles for a product of many rows, in f16 if that `may_round` and the device offers it.
+    fn tiled_product(&self, may_round: bool) -> Product {
+        match self.cooperative_side {
+            Some(side) if may_round => Product::Cooperative { side },
+            _ => Product::Tiled { f16: may_round && self.has(Features::SHADER_F16) },
+        }
     }
 
     fn too_large(&self, what: String) -> Error {
@@ -133,13 +152,8 @@ impl Engine for Gpu {
     }
 
     fn layout(&self, segments: &[Segment], shared: usize) -> Layout {
-        let (mut by_segment, mut by_row) = (Vec::new(), Vec::new());
-        for &Segment { length, position, slot, first_slot } in segments {
-            by_segment.push([by_row.len(), by_row.len() + length].map(|row| row as u32));
-            by_row.extend((0..length).map(|nth| {
-                [first_slot, slot + length, slot + nth, position + nth].map(|n| n as u32)
-            }));
-        }
+        let rows = Segment::packed(segments.iter().map(|segment| segment.length));
+        let rows_of = |rows: &Segment| [rows.slot, rows.slot + rows.length].map(|row| row as u32);
         Layout {
             segments: segments.len(),
             shared,
@@ -148,11 +162,138 @@ impl Engine for Gpu {
                 .map(|own| own.slot + own.length - own.first_slot)
                 .max()
                 .unwrap_or(0),
-            by_segment: self.upload(&by_segment),
-            by_row: self.upload(&by_row),
+            by_segment: self.upload(&Vec::from_iter(rows.iter().map(rows_of))),
+            by_row: self.upload(&places(segments)),
         }
     }
 
+    fn embed(&self, lookups: &[(&Matrix, &[u32])]) -> Tensor {
+        let out = self.tensor(lookups[0].1.len(), lookups[0].0.cols);
+        for (index, (table, ids)) in lookups.iter().enumerate() {
+            let ids = self.upload(ids);
+            for shard in &table.shards {
+                let (first_id, shard_rows) = (shard.first_row as u32, shard.rows as u32);
+                let params = params::Embed {
+                    quads: quads(&out),
+                    first_id,
+                    shard_rows,
+                    accumulate: (index > 0).into(),
+                };
+                self.for_each_row(
+                    Kernel::Embed(table.storage),
+                    params,
+                    &[&ids, &shard.values, &shard.scales],
+                    &out,
+                );
+            }
+        }
+        out
+    }
+
+    fn select_rows(&self, x: &Tensor, rows: &[u32]) -> Tensor {
+        let (out, rows) = (self.tensor(rows.len(), x.cols), self.upload(rows));
+        let params = params::Embed {
+            quads: quads(x),
+            first_id: 0,
+            shard_rows: x.rows as u32,
+            accumulate: 0,
+        };
+        self.for_each_row(
+            Kernel::Embed(Storage::F32),
+            params,
+            &[&rows, &x.buffer, &x.buffer],
+            &out,
+        );
+        out
+    }
+
+    fn linear(&self, x: &Tensor, linear: &Linear<Self>, residual: Option<&Tensor>) -> Tensor {
+        let Linear { weights, bias, activation } = linear;
+        let out = self.tensor(x.rows, activation.columns(weights.rows));
+        // Quantised weights lose next to nothing in f16; whoever loads f32 wants f32 results.
+        let (product, [tile_outputs, tile_rows]) = match x.rows {
+            ..=FEW_ROWS => (Product::FewRows, [4, 4]),
+            _ => (self.tiled_product(weights.storage != Storage::F32), [TILE; 2]),
+        };
+        for shard in &weights.shards {
+            let params = params::Linear {
+                rows: x.rows as u32,
+                input_quads: quads(x),
+                outputs: shard.rows as u32,
+                first_output: shard.first_row as u32,
+                out_cols: out.cols as u32,
+                activation: *activation as u32,
+                has_residual: residual.is_some().into(),
+            };
+            let workgroups = [shard.rows.div_ceil(tile_outputs), x.rows.div_ceil(tile_rows)];
+            let work = (x.rows * x.cols) as u64 * shard.rows as u64;
+            let launch = Launch::new(Kernel::Linear(weights.storage, product), params, workgroups, work);
+            let inputs = [&x.buffer, &shard.values, &shard.scales, bias, &residual.unwrap_or(x).buffer];
+            self.record(launch, &inputs, &out.buffer);
+        }
+        out
+    }
+
+    fn norm(&self, x: &Tensor, norm: &Norm<Self>) -> Tensor {
+        let out = self.tensor(x.rows, x.cols);
+        let launch = self.plan_norm(x.shape(), norm.centres, norm.epsilon);
+        self.record(launch, &[&x.buffer, &norm.gain, &norm.bias], &out.buffer);
+        out
+    }
+
+    fn norm_heads(&self, qkv: Tensor, heads: Heads, gains: &Buffer, epsilon: f32) -> Tensor {
+        let [query_heads, key_heads, head_quads] =
+            [heads.queries, heads.keys, heads.size / 4].map(|n| n as u32);
+        let params = params::NormHeads { query_heads, key_heads, head_quads, epsilon };
+        self.for_each_row(Kernel::NormHeads, params, &[gains], &qkv);
+        qkv
+    }
+
+    fn rotary(&self, qkv: Tensor, layout: &Layout, heads: Heads, angles: &Buffer) -> Tensor {
+        self.record(self.plan_rotary(qkv.shape(), heads), &[&layout.by_row, angles], &qkv.buffer);
+        qkv
+    }
+
+    fn attention(
+        &self,
+        qkv: &Tensor,
+        layout: &Layout,
+        heads: Heads,
+        reach: Reach,
+        cache: Option<&mut Cache>,
+    ) -> Tensor {
+        let out = self.tensor(qkv.rows, heads.queries * heads.size);
+        if let Some(cache) = &cache {
+            let params =
+                params::StoreKeys { query_quads: quads(&out), slot_quads: cache.cols as u32 / 4 };
+            let launch = Launch::for_each_row(Kernel::StoreKeys, params, qkv.shape());
+            self.record(launch, &[&qkv.buffer, &layout.by_row], &cache.buffer);
+        }
+        let keys = layout.shared + layout.longest.min(reach.before + reach.after + 1);
+        let launch = Launch {
+            work: (out.rows * out.cols) as u64 * 2 * keys as u64,
+            ..self.plan_attention(qkv.rows, layout.shared, heads, reach, cache.is_some())
+        };
+        let slots = cache.map_or(&*qkv.buffer, |cache| &cache.buffer);
+        self.record(launch, &[&qkv.buffer, slots, &layout.by_row], &out.buffer);
+        out
+    }
+
+    fn score_tokens(&self, layers: [&Tensor; 4], head: &ScoreHead<Self>) -> Tensor {
+        let out = self.tensor(layers[0].rows, 1);
+        let [a, b, c, d] = layers.map(|layer| &*layer.buffer);
+        let inputs = [a, b, c, d, &head.norm.gain, &head.norm.bias, &head.weights];
+        let numbers = [head.norm.epsilon, head.bias, head.temperature];
+        self.record(self.plan_score(layers[0].shape(), head.mix, head.norm.centres, numbers), &inputs, &out.buffer);
+        out
+    }
+
+    async fn read(&self, x: Tensor) -> Result<Vec<f32>> {
+        self.context.read(&x.buffer, x.rows * x.cols).await
+    }
+}
+
+impl Inference for Gpu {
     fn cache(&self, heads: Heads, _compact: bool) -> Cache {
         Cache { cols: 2 * heads.keys * heads.size, buffer: self.context.storage(0) }
     }
@@ -173,160 +314,6 @@ impl Engine for Gpu {
         Ok(())
     }
 
-    fn embed(&self, lookups: &[(&Matrix, &[u32])]) -> Tensor {
-        let out = self.tensor(lookups[0].1.len(), lookups[0].0.cols);
-        for (index, (table, ids)) in lookups.iter().enumerate() {
-            let ids = self.upload(ids);
-            for shard in &table.shards {
-                let (first_id, shard_rows) = (shard.first_row as u32, shard.rows as u32);
-                let params = params::Embed {
-                    quads: quads(&out),
-                    first_id,
-                    shard_rows,
-                    accumulate: (index > 0).into(),
-                };
-                self.for_each_row(
-                    Kernel::Embed(table.storage),
-                    bytes_of(&params),
-                    &[&ids, &shard.values, &shard.scales],
-                    &out,
-                );
-            }
-        }
-        out
-    }
-
-    fn select_rows(&self, x: &Tensor, rows: &[u32]) -> Tensor {
-        let (out, rows) = (self.tensor(rows.len(), x.cols), self.upload(rows));
-        let params = params::Embed {
-            quads: quads(x),
-            first_id: 0,
-            shard_rows: x.rows as u32,
-            accumulate: 0,
-        };
-        self.for_each_row(
-            Kernel::Embed(Storage::F32),
-            bytes_of(&params),
-            &[&rows, &x.buffer, &x.buffer],
-            &out,
-        );
-        out
-    }
-
-    fn linear(&self, x: &Tensor, linear: &Linear<Self>, residual: Option<&Tensor>) -> Tensor {
-        let Linear { weights, bias, activation } = linear;
-        let out = self.tensor(x.rows, activation.columns(weights.rows));
-        // Quantised weights lose next to nothing in f16; whoever loads f32 wants f32 results.
-        let is_quantised = weights.storage != Storage::F32;
-        let (product, [tile_outputs, tile_rows]) = match self.cooperative_side {
-            _ if x.rows <= FEW_ROWS => (Product::FewRows, [4, 4]),
-            Some(side) if is_quantised => (Product::Cooperative { side }, [TILE; 2]),
-            _ => {
-                (Product::Tiled { f16: is_quantised && self.has(Features::SHADER_F16) }, [TILE; 2])
-            }
-        };
-        for shard in &weights.shards {
-            let params = params::Linear {
-                rows: x.rows as u32,
-                input_quads: quads(x),
-                outputs: shard.rows as u32,
-                first_output: shard.first_row as u32,
-                out_cols: out.cols as u32,
-                activation: *activation as u32,
-                has_residual: residual.is_some().into(),
-            };
-            self.context.recorder().record(Dispatch {
-                kernel: Kernel::Linear(weights.storage, product),
-                params: bytes_of(&params),
-                inputs: &[
-                    &x.buffer,
-                    &shard.values,
-                    &shard.scales,
-                    bias,
-                    &residual.unwrap_or(x).buffer,
-                ],
-                output: &out.buffer,
-                workgroups: [shard.rows.div_ceil(tile_outputs), x.rows.div_ceil(tile_rows)],
-                work: (x.rows * x.cols) as u64 * shard.rows as u64,
-            });
-        }
-        out
-    }
-
-    fn norm(&self, x: &Tensor, norm: &Norm<Self>) -> Tensor {
-        let out = self.tensor(x.rows, x.cols);
-        let kernel = Kernel::Norm { subgroups: self.has(Features::SUBGROUP) };
-        let params =
-            params::Norm { quads: quads(x), centres: norm.centres.into(), epsilon: norm.epsilon };
-        self.for_each_row(kernel, bytes_of(&params), &[&x.buffer, &norm.gain, &norm.bias], &out);
-        out
-    }
-
-    fn norm_heads(&self, qkv: Tensor, heads: Heads, gains: &Buffer, epsilon: f32) -> Tensor {
-        let [query_heads, key_heads, head_quads] =
-            [heads.queries, heads.keys, heads.size / 4].map(|n| n as u32);
-        let params = params::NormHeads { query_heads, key_heads, head_quads, epsilon };
-        self.for_each_row(Kernel::NormHeads, bytes_of(&params), &[gains], &qkv);
-        qkv
-    }
-
-    fn rotary(&self, qkv: Tensor, layout: &Layout, heads: Heads, angles: &Buffer) -> Tensor {
-        let params = params::Rotary {
-            cols: qkv.cols as u32,
-            rotated_heads: (heads.queries + heads.keys) as u32,
-            head_size: heads.size as u32,
-        };
-        self.for_each_row(Kernel::Rotary, bytes_of(&params), &[&layout.by_row, angles], &qkv);
-        qkv
-    }
-
-    fn attention(
-        &self,
-        qkv: &Tensor,
-        layout: &Layout,
-        heads: Heads,
-        reach: Reach,
-        cache: Option<&mut Cache>,
-    ) -> Tensor {
-        let out = self.tensor(qkv.rows, heads.queries * heads.size);
-        if let Some(cache) = &cache {
-            let params =
-                params::StoreKeys { query_quads: quads(&out), slot_quads: cache.cols as u32 / 4 };
-            self.context.recorder().record(Dispatch {
-                kernel: Kernel::StoreKeys,
-                params: bytes_of(&params),
-                inputs: &[&qkv.buffer, &layout.by_row],
-                output: &cache.buffer,
-                workgroups: [qkv.rows, 1],
-                work: 0,
-            });
-        }
-        let params = params::Attention {
-            rows: qkv.rows as u32,
-            query_heads: heads.queries as u32,
-            key_heads: heads.keys as u32,
-            skipped_heads: if cache.is_some() { 0 } else { heads.queries as u32 },
-            shared_slots: layout.shared as u32,
-            before: reach.before as u32,
-            after: reach.after as u32,
-        };
-        let few_rows = qkv.rows <= FEW_ROWS;
-        let keys = layout.shared + layout.longest.min(reach.before + reach.after + 1);
-        self.context.recorder().record(Dispatch {
-            kernel: Kernel::Attention { head_size: heads.size, few_rows },
-            params: bytes_of(&params),
-            inputs: &[
-                &qkv.buffer,
-                cache.map_or(&*qkv.buffer, |cache| &cache.buffer),
-                &layout.by_row,
-            ],
-            output: &out.buffer,
-            workgroups: [if few_rows { qkv.rows } else { qkv.rows.div_ceil(TILE) }, heads.queries],
-            work: (out.rows * out.cols) as u64 * 2 * keys as u64,
-        });
-        out
-    }
-
     fn cached(&self, cache: &Cache, slots: usize) -> Tensor {
         let out = self.tensor(slots, cache.cols);
         let bytes = (slots * cache.cols * size_of::<f32>()) as u64;
@@ -336,29 +323,12 @@ impl Engine for Gpu {
         out
     }
 
-    fn score_tokens(&self, layers: [&Tensor; 4], head: &ScoreHead<Self>) -> Tensor {
-        let out = self.tensor(layers[0].rows, 1);
-        let params = params::ScoreTokens {
-            shares: head.mix,
-            quads: quads(layers[0]),
-            centres: head.norm.centres.into(),
-            epsilon: head.norm.epsilon,
-            logit_bias: head.bias,
-            temperature: head.temperature,
-        };
-        let [a, b, c, d] = layers.map(|layer| &*layer.buffer);
-        let inputs = [a, b, c, d, &head.norm.gain, &head.norm.bias, &head.weights];
-        let kernel = Kernel::ScoreTokens { subgroups: self.has(Features::SUBGROUP) };
-        self.for_each_row(kernel, bytes_of(&params), &inputs, &out);
-        out
-    }
-
     fn mean_pool(&self, x: &Tensor, layout: &Layout) -> Tensor {
         let out = self.tensor(layout.segments, x.cols);
         let params = params::MeanPool { quads: quads(x) };
         self.for_each_row(
             Kernel::MeanPool,
-            bytes_of(&params),
+            params,
             &[&x.buffer, &layout.by_segment],
             &out,
         );
@@ -376,15 +346,11 @@ impl Engine for Gpu {
             (self.tensor(logits.rows, 2), params::Sample { vocabulary: logits.cols as u32 });
         self.for_each_row(
             Kernel::Sample,
-            bytes_of(&params),
+            params,
             &[&logits.buffer, &numbers, &allowed],
             &out,
         );
         out
-    }
-
-    async fn read(&self, x: Tensor) -> Result<Vec<f32>> {
-        self.context.read(&x.buffer, x.rows * x.cols).await
     }
 }
 

@@ -17,17 +17,17 @@ impl Gpu {
     pub async fn open(adapter: &wgpu::Adapter) -> Result<Self> {
         let offered = adapter.limits();
         let mut features = adapter.features() & (Features::SHADER_F16 | Features::SUBGROUP);
-        let mut limits = Limits {
+        let limits = Limits {
             max_buffer_size: offered.max_buffer_size,
             max_storage_buffer_binding_size: offered
                 .max_storage_buffer_binding_size
                 .min(offered.max_buffer_size)
                 .min(1 << 31),
-            ..Default::default()
+            // Training binds more than inference does, and burn sizes workgroups by the device.
+            ..if cfg!(target_arch = "wasm32") { Limits::default() } else { offered }
         };
         if cooperative_side(adapter).is_some() {
             features |= Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-            limits.max_compute_workgroup_storage_size = COOPERATIVE_WORKGROUP_BYTES;
         }
         Self::open_with(adapter, features, limits).await
     }

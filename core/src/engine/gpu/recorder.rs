@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use wgpu::{BindGroup, Buffer, BufferBindingType, BufferUsages, ComputePipeline};
 
+use super::Launch;
 use super::kernel::Kernel;
 use super::pool::{Lease, Pool};
 
@@ -14,17 +15,6 @@ const MOST_DISPATCHES: usize = 256;
 const MOST_WORK: u64 = 20_000_000_000;
 /// Bind groups keep their buffers alive, so the cache is emptied when it gets this large.
 const MOST_BIND_GROUPS: usize = 8192;
-
-/// One launch of a kernel. Its bindings are the parameters, the inputs, then the output.
-pub(super) struct Dispatch<'a> {
-    pub kernel: Kernel,
-    pub params: &'a [u8],
-    pub inputs: &'a [&'a Buffer],
-    pub output: &'a Buffer,
-    pub workgroups: [usize; 2],
-    /// Roughly how many multiply-adds it takes.
-    pub work: u64,
-}
 
 pub(super) struct Recorder {
     device: wgpu::Device,
@@ -76,24 +66,25 @@ impl Recorder {
         buffer
     }
 
-    pub fn record(&mut self, dispatch: Dispatch) {
-        let Dispatch { kernel, inputs, .. } = dispatch;
+    /// The kernel's bindings are the parameters, the inputs, then the output.
+    pub fn record(&mut self, launch: Launch, inputs: &[&Buffer], output: &Buffer) {
+        let kernel = launch.kernel;
         let (pipeline, layout) = (self.pipelines.entry(kernel))
             .or_insert_with(|| compile(&self.device, kernel, inputs.len()));
         if self.bind_groups.len() >= MOST_BIND_GROUPS {
             self.bind_groups.clear();
         }
         let buffers: Vec<_> =
-            inputs.iter().chain([&dispatch.output]).map(|&buffer| buffer.clone()).collect();
+            inputs.iter().chain([&output]).map(|&buffer| buffer.clone()).collect();
         self.pending.used.extend(buffers.iter().cloned());
         let bind_group = (self.bind_groups.entry((kernel, buffers)))
             .or_insert_with_key(|(_, buffers)| bind(&self.device, layout, &self.params, buffers));
 
         let pending = &mut self.pending;
-        pending.dispatches.push((pipeline.clone(), bind_group.clone(), dispatch.workgroups));
-        pending.params.extend_from_slice(dispatch.params);
+        pending.dispatches.push((pipeline.clone(), bind_group.clone(), launch.workgroups));
+        pending.params.extend_from_slice(&launch.params);
         pending.params.resize(pending.dispatches.len() * PARAMS_STRIDE, 0);
-        pending.work += dispatch.work;
+        pending.work += launch.work;
         if pending.dispatches.len() == MOST_DISPATCHES || pending.work >= MOST_WORK {
             self.submit(|_| {});
         }

@@ -47,15 +47,13 @@ impl<E: Engine> Decoder<E> {
             let attention =
                 |part: &str, outputs| (name(&format!("self_attn.{part}_proj")), outputs);
             let mlp = |part: &str, outputs| (name(&format!("mlp.{part}_proj")), outputs);
-            let gain = |part: &str| {
-                loader.values(&name(&format!("self_attn.{part}_norm.weight")), heads.size)
-            };
+            let gains = ["q", "k"].map(|part| name(&format!("self_attn.{part}_norm.weight")));
             let qkv = [attention("q", queries), attention("k", keys), attention("v", keys)];
             Ok(Layer {
                 attention_norm: norm(&name("input_layernorm"))?,
                 qkv: loader.linear(&qkv, width, is_qwen2 || config.attention_bias, Identity)?,
                 head_gains: match config.model_type {
-                    Family::Qwen3 => Some(loader.engine.vector(&[gain("q")?, gain("k")?].concat())),
+                    Family::Qwen3 => Some(loader.vector(&gains, heads.size)?),
                     Family::Llama | Family::Qwen2 => None,
                 },
                 attention_out: loader.linear(
@@ -94,7 +92,7 @@ impl<E: Engine> Decoder<E> {
         mut attend: impl FnMut(&E::Tensor) -> E::Tensor,
     ) -> Vec<E::Tensor> {
         let mut outputs =
-            run_layers(engine.embed(&[(&self.words, ids)]), &self.layers, kept, |x, layer| {
+            run_layers(engine, engine.embed(&[(&self.words, ids)]), &self.layers, kept, |x, layer| {
                 let mut qkv =
                     engine.linear(&engine.norm(x, &layer.attention_norm), &layer.qkv, None);
                 if let Some(gains) = &layer.head_gains {

@@ -1,7 +1,7 @@
 //! A decoder with its language-model head and its cache, on one engine.
 
 use super::{Decoder, DecoderConfig};
-use crate::engine::{Activation, Draw, Engine, Heads, Linear, Reach, Rotation, Segment};
+use crate::engine::{Activation, Draw, Heads, Inference, Linear, Reach, Rotation, Segment};
 use crate::model::Checkpoint;
 use crate::model::loader::Loader;
 use crate::{Error, Result};
@@ -16,9 +16,11 @@ pub(crate) enum Wanted<'a> {
     Draws(&'a [Draw<'a>]),
     /// For one segment, each slot's share of the attention, averaged over heads and layers.
     Attention,
+    /// For each row, not only the last, the log-probability that this token comes next.
+    Likelihoods(&'a [u32]),
 }
 
-pub(crate) struct Session<E: Engine> {
+pub(crate) struct Session<E: Inference> {
     engine: E,
     decoder: Decoder<E>,
     head: Linear<E>,
@@ -28,7 +30,7 @@ pub(crate) struct Session<E: Engine> {
     slots: usize,
 }
 
-impl<E: Engine> Session<E> {
+impl<E: Inference> Session<E> {
     pub fn load(engine: E, checkpoint: &Checkpoint, config: &DecoderConfig) -> Result<Self> {
         let loader = Loader { engine: &engine, checkpoint };
         let shape = [config.dimensions.vocab_size, config.dimensions.hidden_size];
@@ -87,13 +89,16 @@ impl<E: Engine> Session<E> {
         let mut queries = Vec::new();
         let hidden = {
             let (layout, mut caches) = (engine.layout(segments, shared), self.caches.iter_mut());
-            let outputs = decoder.forward(engine, ids, &layout, &self.angles, 1, |qkv| {
+            let mut outputs = decoder.forward(engine, ids, &layout, &self.angles, 1, |qkv| {
                 if matches!(wanted, Wanted::Attention) {
                     queries.push(engine.select_rows(qkv, &last_rows));
                 }
                 engine.attention(qkv, &layout, decoder.heads, Reach::CAUSAL, caches.next())
             });
-            engine.select_rows(&outputs[0], &last_rows)
+            match wanted {
+                Wanted::Likelihoods(_) => outputs.remove(0),
+                _ => engine.select_rows(&outputs[0], &last_rows),
+            }
         };
         let logits = || engine.linear(&hidden, &self.head, None);
         let values = match wanted {
@@ -101,6 +106,14 @@ impl<E: Engine> Session<E> {
             Wanted::Nothing => engine.read(hidden).await?,
             Wanted::Logits => engine.read(logits()).await?,
             Wanted::Draws(draws) => engine.read(engine.sample(&logits(), draws)).await?,
+            Wanted::Likelihoods(next) => {
+                let mut logits = engine.read(logits()).await?;
+                let vocabulary = logits.len() / next.len();
+                let pick = |(row, &token): (&mut [f32], &u32)| {
+                    rten_simd::SimdOp::dispatch(rten_vecmath::LogSoftmax::new_mut(row))[token as usize]
+                };
+                logits.chunks_mut(vocabulary).zip(next).map(pick).collect()
+            }
             Wanted::Attention => {
                 let mut shares = vec![0.0; segments[0].slot + segments[0].length];
                 for (qkv, cache) in queries.into_iter().zip(&self.caches) {

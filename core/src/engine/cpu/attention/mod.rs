@@ -47,7 +47,7 @@ pub(super) fn attend(
             keys,
             values,
             size: heads.size,
-            shared: layout.shared,
+            shared: segment.shared_slots(layout.shared),
             own,
             reach,
         }

@@ -1,0 +1,144 @@
+//! Trains an actor: from a solver's reward, from evidence labels, or from another actor.
+
+mod labels;
+mod policy;
+mod reinforce;
+mod settings;
+mod windows;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, ensure};
+use h2s_core::document::Document;
+use h2s_core::engine::Weights;
+use h2s_core::engine::device::Device;
+use h2s_core::model::{Checkpoint, HEAD, Model};
+use serde::Serialize;
+use serde_json::{Value, json};
+pub use settings::{Preset, Reinforcement, Settings, Supervision};
+
+use self::labels::Labels;
+use self::reinforce::Reinforce;
+use self::windows::Windows;
+use super::engine::Learner;
+use super::run::{Ending, Run, Task};
+use super::split::Split;
+use super::{Parameters, Tuning, rng_for};
+use crate::data::Record;
+use crate::examiner::Examiner;
+use crate::models::{Models, Unpacked};
+use crate::solver::Solver;
+use crate::{journal, progress};
+
+/// Small enough that a new head marks at random, and large enough to pass a gradient down.
+const NEW_HEAD_SPREAD: f32 = 0.1;
+
+/// What any training of an actor is given.
+pub struct Job<'a> {
+    /// An actor, or a backbone that is to get a new head.
+    pub start: Unpacked,
+    /// The records of each data file.
+    pub sets: Vec<Vec<Record>>,
+    /// By default, some of `sets` are held out.
+    pub validation: Option<Vec<Record>>,
+    /// Where it runs.
+    pub device: &'a Device,
+    /// The run's folder.
+    pub out: &'a Path,
+    /// Set to end the run after its present step.
+    pub stop: &'a AtomicBool,
+}
+
+/// An actor that is ready to learn.
+struct Pupil {
+    learner: Learner,
+    /// As it began. It also makes the learner's inputs.
+    start: Model,
+}
+
+impl Job<'_> {
+    /// Learns from what `solver` makes of the marks.
+    pub fn reinforce(mut self, settings: &Settings<Reinforcement>, solver: &Solver) -> Result<Ending> {
+        let how = &settings.signal;
+        how.check()?;
+        let split = self.split(settings)?;
+        let examiner = Examiner::new(solver, how.reward, how.answer_tokens, split.records().chain(&split.validation))?;
+        let bias = how.temperature * (how.budget / (1.0 - how.budget)).min(1e3).ln();
+        self.train(settings, &split, json!({"solver": solver.identity()}), bias as f32, |pupil| Ok(Box::new(Reinforce::new(pupil, examiner, how)?)))
+    }
+
+    /// Learns from the records' evidence, from a `teacher`'s scores, or from both.
+    pub fn supervise(mut self, settings: &Settings<Supervision>, teacher: Option<&Checkpoint>, models: &Models) -> Result<Ending> {
+        const USUAL_LOGIT: f32 = -3.0;
+        let (how, device) = (&settings.signal, self.device);
+        how.check()?;
+        let split = self.split(settings)?;
+        let identity = json!({"teacher": teacher.map(Checkpoint::fingerprint)});
+        self.train(settings, &split, identity, USUAL_LOGIT, |pupil| {
+            let teacher = teacher.map(|teacher| Model::load(teacher, device)).transpose()?;
+            ensure!(teacher.as_ref().is_none_or(Model::is_actor), "the teacher has no HiLight head");
+            let ranker = how.packed.then(|| models.ranker(device)).transpose()?;
+            Ok(Box::new(Labels::new(pupil.learner, Windows::new(pupil.start, ranker, teacher, how, &split), how, settings.tuning.seed)))
+        })
+    }
+
+    fn split<T>(&mut self, settings: &Settings<T>) -> Result<Split> {
+        settings.check()?;
+        Split::new(std::mem::take(&mut self.sets), self.validation.take(), &settings.shares, &settings.tuning)
+    }
+
+    fn train<'t, T: Serialize>(self, settings: &Settings<T>, split: &Split, identity: Value, bias: f32, task: impl FnOnce(Pupil) -> Result<Box<dyn Task + 't>>) -> Result<Ending> {
+        let (tuning, Unpacked { checkpoint, backbone }) = (&settings.tuning, self.start);
+        let mut resolved = serde_json::to_value(settings)?;
+        resolved["data"] = journal::fingerprint(split.records())?.into();
+        resolved["validation"] = journal::fingerprint(&split.validation)?.into();
+        resolved["model"] = checkpoint.fingerprint().into();
+        resolved["signal"] = identity;
+
+        let start = if checkpoint.is_actor() { checkpoint } else { with_new_head(checkpoint, bias, tuning)? };
+        let (parameters, base) = Parameters::new(&start, tuning)?;
+        let learner = Learner::new(&base, &parameters, tuning, self.device)?;
+        let pupil = Pupil { learner, start: Model::load(&start.quantised(), self.device)?.with_window(settings.window) };
+        let (mut task, trained) = (task(pupil)?, parameters.trained());
+        let run = Run::open(self.out, resolved, tuning, (&base, &backbone), parameters)?;
+        progress::note(format_args!(
+            "Training {trained} values on {}, from {} records, with {} for validation. Steps to take: {}.",
+            self.device,
+            split.records().count(),
+            split.validation.len(),
+            run.steps_left()
+        ));
+        run.train(&mut *task, split, self.stop)
+    }
+}
+
+/// A head that gives every token a logit near `bias`.
+fn with_new_head(backbone: Checkpoint, bias: f32, tuning: &Tuning) -> Result<Checkpoint> {
+    let width = serde_json::from_slice::<Value>(backbone.files()[0])?["hidden_size"].as_u64().unwrap_or(0) as usize;
+    ensure!((1..1 << 16).contains(&width), "config.json has no usable `hidden_size`");
+    let mut rng = rng_for(tuning.seed, "head", 0);
+    let weights = (0..width).map(|_| (2.0 * rng.f32() - 1.0) * NEW_HEAD_SPREAD / (width as f32).sqrt());
+    let head = [
+        ("mix", vec![0.0; 4]),
+        ("norm.weight", vec![1.0; width]),
+        ("norm.bias", vec![0.0; width]),
+        ("head.weight", weights.collect()),
+        ("head.bias", vec![bias]),
+    ];
+    Ok(backbone.with_tensors(head.map(|(name, values)| (format!("{HEAD}{name}"), Weights::from_f32(values.len(), values)))))
+}
+
+/// The sentences of which a label covers half, or that hold half of a label.
+fn labelled_sentences(record: &Record, document: &Document) -> Option<BTreeSet<usize>> {
+    let labels = record.evidence.as_ref()?.iter().filter_map(|&[start, end]| document.span_of_chars(start, end));
+    let sentences = labels.flat_map(|label| {
+        document.sentences_in(label).filter(move |&sentence| {
+            let span = document.sentences()[sentence].span;
+            let shared = span.end().min(label.end()) - span.start().max(label.start());
+            2 * shared >= span.range().len().min(label.range().len())
+        })
+    });
+    Some(sentences.collect())
+}
