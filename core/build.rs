@@ -76,13 +76,22 @@ fn variants() -> Vec<Kernel> {
 /// A variant that asks for no feature must be valid without any.
 fn capabilities(kernel: Kernel) -> Capabilities {
     match kernel {
-        Kernel::Linear(_, product) | Kernel::Backward(Backward::Product(product)) => match product {
-            Product::Tiled { f16: true } => Capabilities::SHADER_FLOAT16,
-            Product::Cooperative { .. } => Capabilities::SHADER_FLOAT16 | Capabilities::SUBGROUP | Capabilities::COOPERATIVE_MATRIX,
-            _ => Capabilities::empty(),
-        },
-        Kernel::Norm { subgroups: true } | Kernel::ScoreTokens { subgroups: true }
-        | Kernel::Backward(Backward::Norm { subgroups: true } | Backward::Score { subgroups: true }) => Capabilities::SUBGROUP,
+        Kernel::Linear(_, product) | Kernel::Backward(Backward::Product(product)) => {
+            match product {
+                Product::Tiled { f16: true } => Capabilities::SHADER_FLOAT16,
+                Product::Cooperative { .. } => {
+                    Capabilities::SHADER_FLOAT16
+                        | Capabilities::SUBGROUP
+                        | Capabilities::COOPERATIVE_MATRIX
+                }
+                _ => Capabilities::empty(),
+            }
+        }
+        Kernel::Norm { subgroups: true }
+        | Kernel::ScoreTokens { subgroups: true }
+        | Kernel::Backward(
+            Backward::Norm { subgroups: true } | Backward::Score { subgroups: true },
+        ) => Capabilities::SUBGROUP,
         _ => Capabilities::empty(),
     }
 }

@@ -9,7 +9,7 @@ use h2s_core::render::Style;
 use serde::{Deserialize, Serialize};
 
 use crate::data::Record;
-use crate::solver::Solver;
+use crate::solver::{Completion, Solver};
 
 const NO_ANSWER: &str = "unanswerable";
 /// HiLight's Table 1 gives the rest to NDCG@10.
@@ -44,7 +44,8 @@ impl Reward {
             (Self::Accuracy, _) => by(Metric::Choice),
             (Self::Ranking, _) => {
                 // A solver may copy a candidate's title after its id.
-                let ids = Vec::from_iter(answer.lines().filter_map(|line| line.split(':').next())).join("\n");
+                let ids = Vec::from_iter(answer.lines().filter_map(|line| line.split(':').next()))
+                    .join("\n");
                 let ndcg = Metric::Ndcg.score(&ids, &record.answers, 1.0);
                 HIT_SHARE * f64::from(ndcg > 0.0) + (1.0 - HIT_SHARE) * ndcg
             }
@@ -79,41 +80,85 @@ pub struct Examiner<'a> {
 
 impl<'a> Examiner<'a> {
     /// An examiner for these records.
-    pub fn new<'r>(solver: &'a Solver, reward: Reward, answer_tokens: usize, mut records: impl Iterator<Item = &'r Record>) -> Result<Self> {
+    pub fn new<'r>(
+        solver: &'a Solver,
+        reward: Reward,
+        answer_tokens: usize,
+        mut records: impl Iterator<Item = &'r Record>,
+    ) -> Result<Self> {
         ensure!(
             reward != Reward::Likelihood || matches!(solver, Solver::Local(_)),
             "a server gives no likelihood of an answer; choose another reward, or a local solver"
         );
-        Ok(Self { solver, answer_tokens, reward, may_be_unanswerable: records.any(|record| record.answers.is_empty()) })
+        Ok(Self {
+            solver,
+            answer_tokens,
+            reward,
+            may_be_unanswerable: records.any(|record| record.answers.is_empty()),
+        })
     }
 
     /// What `highlight --format prompt` prints. Unless `style` has an instruction of its own, the
     /// mode's goes on to ask for an answer that can be scored.
-    pub fn prompt(&self, record: &Record, document: &Document, style: Style, spans: &[Evidence]) -> Result<String> {
-        let instruction = format!("{} {}", style.mode.instruction(!spans.is_empty()), self.demand(record));
-        let style = Style { instruction: style.instruction.or(Some(&instruction)), candidates: &record.candidates, ..style };
+    pub fn prompt(
+        &self,
+        record: &Record,
+        document: &Document,
+        style: Style,
+        spans: &[Evidence],
+    ) -> Result<String> {
+        let instruction =
+            format!("{} {}", style.mode.instruction(!spans.is_empty()), self.demand(record));
+        let style = Style {
+            instruction: style.instruction.or(Some(&instruction)),
+            candidates: &record.candidates,
+            ..style
+        };
         Ok(style.prompt(document, &Question::new(&record.question)?, spans))
     }
 
     /// What is asked of an answer's form.
-    pub fn demand(&self, record: &Record) -> String {
+    fn demand(&self, record: &Record) -> String {
         let form = match record.candidates.len() {
             0 => "Give the answer alone, as briefly as the question allows.",
             _ => "List the ids of the ten likeliest candidates, best first, one on each line.",
         };
-        if self.may_be_unanswerable { format!("{form} If there is no answer, write \"{NO_ANSWER}\".") } else { form.into() }
+        if self.may_be_unanswerable {
+            format!("{form} If there is no answer, write \"{NO_ANSWER}\".")
+        } else {
+            form.into()
+        }
     }
 
-    /// Makes one call.
+    /// Whether a prompt and an output of this length are within `context` tokens.
+    pub fn fits(&self, prompt: &str, output_tokens: usize, context: usize) -> Result<bool> {
+        Ok(self.solver.count_prompt(&conversation(prompt))?.saturating_add(output_tokens)
+            <= context)
+    }
+
+    /// Makes one call, and scores it.
     pub fn grade(&self, prompt: &str, record: &Record) -> Result<Grade> {
-        let messages = [Message::new("user", prompt)];
         if let (Reward::Likelihood, Solver::Local(local)) = (self.reward, self.solver) {
-            let (score, prompt_tokens) = local.likelihood(&messages, record.answers.first().map_or(NO_ANSWER, String::as_str))?;
+            let answer = record.answers.first().map_or(NO_ANSWER, String::as_str);
+            let (score, prompt_tokens) = local.likelihood(&conversation(prompt), answer)?;
             return Ok(Grade { score, prompt_tokens, ..Default::default() });
         }
-        let reply = self.solver.complete(&messages, &Sampling::greedy(self.answer_tokens), 1, &mut |_| {})?.remove(0);
-        Ok(Grade { score: self.reward.of(&reply.text, record), answer: reply.text, prompt_tokens: reply.prompt_tokens, output_tokens: reply.output_tokens })
+        let reply = self.reply(prompt, self.answer_tokens)?;
+        Ok(Grade { score: self.reward.of(&reply.answer, record), ..reply })
     }
+
+    /// Makes one call, and leaves its score at 0.
+    pub fn reply(&self, prompt: &str, most_tokens: usize) -> Result<Grade> {
+        let Completion { text, prompt_tokens, output_tokens, .. } = self
+            .solver
+            .complete(&conversation(prompt), &Sampling::greedy(most_tokens), 1, &mut |_| {})?
+            .remove(0);
+        Ok(Grade { score: 0.0, answer: text, prompt_tokens, output_tokens })
+    }
+}
+
+fn conversation(prompt: &str) -> [Message; 1] {
+    [Message::new("user", prompt)]
 }
 
 #[cfg(test)]
@@ -127,7 +172,10 @@ mod tests {
         assert_eq!(Reward::F1Em.of("red dog", &record("red fox")), 0.25);
         assert_eq!(Reward::Accuracy.of("No, it does not.", &record("no")), 1.0);
         let ranked = Record { candidates: vec!["c".into()], ..record("c") };
-        assert_eq!(Reward::Auto.of("1. x: soap, large\n2. y\n3. c: oil", &ranked), 0.7 + (1.0 - 0.7) * 0.5);
+        assert_eq!(
+            Reward::Auto.of("1. x: soap, large\n2. y\n3. c: oil", &ranked),
+            0.7 + (1.0 - 0.7) * 0.5
+        );
         assert_eq!(Reward::Ranking.of("0,1,2,3,4,5,6,7,8,9,c", &ranked), 0.0);
     }
 }

@@ -54,10 +54,17 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
                 }
             }
             let path = folder.join(name);
-            let file = (!is_dry).then(|| File::options().create(true).append(true).open(&path)).transpose()?;
-            ensure!(file.as_ref().is_none_or(|file| file.try_lock().is_ok()), "another run is using it");
+            let file = (!is_dry)
+                .then(|| File::options().create(true).append(true).open(&path))
+                .transpose()?;
+            ensure!(
+                file.as_ref().is_none_or(|file| file.try_lock().is_ok()),
+                "another run is using it"
+            );
             let bytes = if path.exists() { fs::read(&path)? } else { Vec::new() };
-            let ends = Vec::from_iter((1..).zip(&bytes).filter(|(_, byte)| **byte == b'\n').map(|(end, _)| end));
+            let ends = Vec::from_iter(
+                (1..).zip(&bytes).filter(|(_, byte)| **byte == b'\n').map(|(end, _)| end),
+            );
             let mut journal = Self { path, file, entries: Vec::new(), ends: Vec::new() };
             // A run that was killed may have left half a line.
             if let Some(&whole) = ends.last() {
@@ -66,7 +73,8 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
                     journal.ends.push(ends[line - 1]);
                     Ok(())
                 };
-                json_lines::for_each(&bytes[..whole as usize], usize::MAX, keep).context(name.to_owned())?;
+                json_lines::for_each(&bytes[..whole as usize], usize::MAX, keep)
+                    .context(name.to_owned())?;
             }
             journal.truncate(usize::MAX)?;
             Ok(journal)
@@ -111,7 +119,10 @@ fn check_same(stored: &[u8], wanted: &[u8]) -> Result<()> {
     ensure!(format <= FORMAT, "it has format {format}; this release reads up to {FORMAT}");
     for (name, value) in serde_json::from_slice::<serde_json::Map<_, _>>(wanted)? {
         let was = &stored[&name];
-        ensure!(*was == value, "it holds a run whose `{name}` was {was}, not {value}; name a new folder");
+        ensure!(
+            *was == value,
+            "it holds a run whose `{name}` was {was}, not {value}; name a new folder"
+        );
     }
     Ok(())
 }

@@ -17,6 +17,7 @@
 
 pub mod asking;
 pub mod cli;
+pub mod compare;
 pub mod data;
 pub mod eval;
 pub mod examiner;

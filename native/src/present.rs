@@ -26,13 +26,18 @@ pub fn page(title: &str, introduction: &str, body: &str) -> String {
 pub fn html_table<const N: usize>(rows: &[[String; N]]) -> String {
     let row = |(index, cells): (usize, &[String; N])| {
         let tag = if index == 0 { "th" } else { "td" };
-        format!("<tr>{}</tr>\n", cells.each_ref().map(|cell| format!("<{tag}>{}</{tag}>", encode_text(cell))).concat())
+        format!(
+            "<tr>{}</tr>\n",
+            cells.each_ref().map(|cell| format!("<{tag}>{}</{tag}>", encode_text(cell))).concat()
+        )
     };
     format!("<table>\n{}</table>\n", String::from_iter(rows.iter().enumerate().map(row)))
 }
 
 pub fn text_table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
         String::from_iter(cells).trim_end().to_owned() + "\n"
@@ -49,12 +54,15 @@ pub fn bars(title: &str, rows: &[(String, Estimate)], least: [f64; 2]) -> String
     if rows.is_empty() {
         return String::new();
     }
-    let [from, to] = extent(rows.iter().flat_map(|(_, estimate)| [estimate.low, estimate.high]).chain(least));
+    let [from, to] =
+        extent(rows.iter().flat_map(|(_, estimate)| [estimate.low, estimate.high]).chain(least));
     let x = |value: f64| LABEL_WIDTH + (value - from) / (to - from) * (WIDTH - LABEL_WIDTH);
     let (bottom, mut shapes) = (rows.len() * ROW_HEIGHT, String::new());
     for tick in ticks([from, to]) {
         let (x, y) = (x(tick), bottom + 16);
-        shapes += &format!("<line class='grid' x1='{x:.1}' x2='{x:.1}' y2='{bottom}'/><text x='{x:.1}' y='{y}' text-anchor='middle'>{tick:.2}</text>");
+        shapes += &format!(
+            "<line class='grid' x1='{x:.1}' x2='{x:.1}' y2='{bottom}'/><text x='{x:.1}' y='{y}' text-anchor='middle'>{tick:.2}</text>"
+        );
     }
     for (index, (label, Estimate { mean, low, high })) in rows.iter().enumerate() {
         shapes += &format!(
@@ -75,11 +83,15 @@ pub fn bars(title: &str, rows: &[(String, Estimate)], least: [f64; 2]) -> String
 pub fn curve(title: &str, line: &[[f64; 2]], dots: &[[f64; 2]]) -> String {
     const LEFT: f64 = 70.0;
     const BOTTOM: f64 = 170.0;
-    let mean = |points: &[[f64; 2]]| [0, 1].map(|axis| points.iter().map(|point| point[axis]).sum::<f64>() / points.len() as f64);
+    let mean = |points: &[[f64; 2]]| {
+        [0, 1].map(|axis| points.iter().map(|point| point[axis]).sum::<f64>() / points.len() as f64)
+    };
     let line = Vec::from_iter(line.chunks(line.len().div_ceil(MOST_POINTS).max(1)).map(mean));
     let along = |axis: usize| line.iter().chain(dots).map(move |point| point[axis]);
     let ([_, last], [low, high]) = (extent(along(0).chain([0.0, 1.0])), extent(along(1)));
-    let place = |&[x, y]: &[f64; 2]| [LEFT + x / last * (WIDTH - LEFT), BOTTOM - (y - low) / (high - low) * (BOTTOM - 10.0)];
+    let place = |&[x, y]: &[f64; 2]| {
+        [LEFT + x / last * (WIDTH - LEFT), BOTTOM - (y - low) / (high - low) * (BOTTOM - 10.0)]
+    };
     let mut shapes = String::new();
     for (count, value) in ticks([0.0, last]).zip(ticks([low, high])) {
         let [x, y] = place(&[count, value]);
@@ -89,19 +101,27 @@ pub fn curve(title: &str, line: &[[f64; 2]], dots: &[[f64; 2]]) -> String {
              <text x='{x:.1}' y='{BOTTOM}' dy='20' text-anchor='middle'>{count:.0}</text>"
         );
     }
-    shapes += &format!("<polyline points='{}'/>", String::from_iter(line.iter().map(place).map(|[x, y]| format!("{x:.1},{y:.1} "))));
-    shapes.extend(dots.iter().map(place).map(|[x, y]| format!("<circle cx='{x:.1}' cy='{y:.1}' r='4'/>")));
+    shapes += &format!(
+        "<polyline points='{}'/>",
+        String::from_iter(line.iter().map(place).map(|[x, y]| format!("{x:.1},{y:.1} ")))
+    );
+    shapes.extend(
+        dots.iter().map(place).map(|[x, y]| format!("<circle cx='{x:.1}' cy='{y:.1}' r='4'/>")),
+    );
     figure(title, BOTTOM as usize + ROW_HEIGHT, &shapes)
 }
 
 pub fn figure(title: &str, height: usize, shapes: &str) -> String {
     let title = encode_double_quoted_attribute(title);
-    format!("<h2>{title}</h2>\n<svg role='img' aria-label=\"{title}\" viewBox='0 0 720 {height}'>{shapes}</svg>\n")
+    format!(
+        "<h2>{title}</h2>\n<svg role='img' aria-label=\"{title}\" viewBox='0 0 720 {height}'>{shapes}</svg>\n"
+    )
 }
 
 /// The least and the greatest, which are never the same.
 fn extent(values: impl Iterator<Item = f64>) -> [f64; 2] {
-    let [low, high] = values.fold([f64::MAX, f64::MIN], |[low, high], value| [low.min(value), high.max(value)]);
+    let [low, high] =
+        values.fold([f64::MAX, f64::MIN], |[low, high], value| [low.min(value), high.max(value)]);
     [low, if high > low { high } else { low + 1.0 }]
 }
 

@@ -20,6 +20,21 @@ pub fn response(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     [head.as_bytes(), body.as_ref()].concat()
 }
 
+/// A chat server, whose `answer` to a prompt is a reply, or `None` for an outage.
+pub fn solver(answer: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> String {
+    serve(move |request| {
+        let body: serde_json::Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        match body["messages"][0]["content"].as_str().and_then(&answer) {
+            Some(reply) => response(
+                200,
+                "",
+                serde_json::json!({"choices": [{"message": {"content": reply}}]}).to_string(),
+            ),
+            None => response(503, "", ""),
+        }
+    })
+}
+
 /// Serves until the tests end, and returns its origin. `answer` gives the raw bytes, so that it
 /// can break the protocol.
 pub fn serve(answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static) -> String {

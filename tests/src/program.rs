@@ -56,7 +56,11 @@ impl Ran {
         let errors: Vec<_> = self
             .err
             .lines()
-            .filter(|line| !["Downloading", "Calls to"].iter().any(|note| line.starts_with(note)))
+            .filter(|line| {
+                !["Downloading", "Calls to", "Training", "Validation"]
+                    .iter()
+                    .any(|note| line.starts_with(note))
+            })
             .collect();
         assert_eq!((self.code, self.out.as_str(), errors.len()), (Some(2), "", 1), "{}", self.err);
         assert!(errors[0].contains(cause), "{}", self.err);

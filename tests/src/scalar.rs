@@ -2,7 +2,7 @@
 
 use h2s_core::Result;
 use h2s_core::engine::{
-    Activation, Draw, Engine, Heads, Linear, Norm, Reach, ScoreHead, Segment, Weights,
+    Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights,
 };
 
 type Rows = Vec<Vec<f64>>;
@@ -39,15 +39,6 @@ impl Engine for Scalar {
                 .collect(),
             shared,
         )
-    }
-
-    fn cache(&self, _: Heads, _: bool) -> Rows {
-        Vec::new()
-    }
-
-    fn reserve(&self, cache: &mut Rows, slots: usize) -> Result<()> {
-        cache.resize(slots.max(cache.len()), Vec::new());
-        Ok(())
     }
 
     fn select_rows(&self, x: &Rows, rows: &[u32]) -> Rows {
@@ -132,7 +123,7 @@ impl Engine for Scalar {
             let (segment, slot) = (places[row].0, places[row].0.slot + places[row].1);
             let own = (segment.first_slot..segment.slot + segment.length)
                 .filter(|&key| key + reach.before >= slot && key <= slot + reach.after);
-            let seen: Vec<&[f64]> = (0..*shared)
+            let seen: Vec<&[f64]> = (0..segment.shared_slots(*shared))
                 .chain(own)
                 .map(|key| &slots[key][head * heads.keys / heads.queries * heads.size..])
                 .collect();
@@ -153,10 +144,6 @@ impl Engine for Scalar {
             .collect()
     }
 
-    fn cached(&self, cache: &Rows, slots: usize) -> Rows {
-        cache[..slots].to_vec()
-    }
-
     fn score_tokens(&self, layers: [&Rows; 4], head: &ScoreHead<Self>) -> Rows {
         let mixed = grid(layers[0].len(), layers[0][0].len(), |row, col| {
             dot(&layers.map(|layer| layer[row][col]), &self.vector(&head.mix))
@@ -165,6 +152,25 @@ impl Engine for Scalar {
         grid(normed.len(), 1, |row, _| {
             (dot(&normed[row], &head.weights) + f64::from(head.bias)) / f64::from(head.temperature)
         })
+    }
+
+    async fn read(&self, x: Rows) -> Result<Vec<f32>> {
+        Ok(x.into_iter().flatten().map(|value| value as f32).collect())
+    }
+}
+
+impl Inference for Scalar {
+    fn cache(&self, _: Heads, _: bool) -> Rows {
+        Vec::new()
+    }
+
+    fn reserve(&self, cache: &mut Rows, slots: usize) -> Result<()> {
+        cache.resize(slots.max(cache.len()), Vec::new());
+        Ok(())
+    }
+
+    fn cached(&self, cache: &Rows, slots: usize) -> Rows {
+        cache[..slots].to_vec()
     }
 
     fn mean_pool(&self, x: &Rows, (places, _): &Self::Layout) -> Rows {
@@ -195,10 +201,6 @@ impl Engine for Scalar {
             vec![token as f64, (weight(token) / total).ln()]
         };
         logits.iter().zip(draws).map(sample).collect()
-    }
-
-    async fn read(&self, x: Rows) -> Result<Vec<f32>> {
-        Ok(x.into_iter().flatten().map(|value| value as f32).collect())
     }
 }
 

@@ -29,17 +29,21 @@ fn serialise(tensors: Vec<(String, [usize; 2], Vec<f32>)>) -> Bytes {
     safetensors::serialize(views, None).unwrap().into()
 }
 
+fn tokenizer() -> Bytes {
+    let tokenizer = json!({
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "unk_token": "[UNK]",
+            "vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3, "b": 4, "c": 5}},
+    });
+    tokenizer.to_string().into()
+}
+
 /// The backbone, which knows the words `a`, `b` and `c`.
 pub fn backbone() -> BackboneFiles {
     let config = json!({
         "model_type": "bert", "vocab_size": 6, "hidden_size": WIDTH, "intermediate_size": INNER,
         "num_hidden_layers": LAYERS, "num_attention_heads": 2, "max_position_embeddings": 512,
         "type_vocab_size": 2, "layer_norm_eps": 1e-12, "hidden_act": "gelu",
-    });
-    let tokenizer = json!({
-        "pre_tokenizer": {"type": "Whitespace"},
-        "model": {"type": "WordLevel", "unk_token": "[UNK]",
-            "vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3, "b": 4, "c": 5}},
     });
     let tables = [("word", 6), ("position", 512), ("token_type", 2)];
     let mut shapes = tables
@@ -62,9 +66,52 @@ pub fn backbone() -> BackboneFiles {
     }
     BackboneFiles {
         config: config.to_string().into(),
-        tokenizer: tokenizer.to_string().into(),
+        tokenizer: tokenizer(),
         weights: vec![tensors(shapes)],
     }
+}
+
+/// A ModernBERT of the same size and words.
+pub fn modern_backbone() -> BackboneFiles {
+    let config = json!({
+        "model_type": "modernbert", "vocab_size": 6, "hidden_size": WIDTH, "intermediate_size": INNER,
+        "num_hidden_layers": LAYERS, "num_attention_heads": 2, "max_position_embeddings": 512,
+        "hidden_activation": "gelu", "norm_eps": 1e-5, "norm_bias": false, "attention_bias": false,
+        "mlp_bias": false, "global_attn_every_n_layers": 3, "global_rope_theta": 1e4, "local_attention": 8,
+    });
+    let ends = [
+        ("embeddings.tok_embeddings", [6, WIDTH]),
+        ("embeddings.norm", [1, WIDTH]),
+        ("final_norm", [1, WIDTH]),
+    ];
+    let parts = [
+        ("attn.Wqkv", [3 * WIDTH, WIDTH]),
+        ("attn.Wo", [WIDTH, WIDTH]),
+        ("mlp_norm", [1, WIDTH]),
+        ("mlp.Wi", [2 * INNER, WIDTH]),
+        ("mlp.Wo", [WIDTH, INNER]),
+    ];
+    let layers = (0..LAYERS).flat_map(|layer| {
+        let parts = parts.into_iter().chain((layer > 0).then_some(("attn_norm", [1, WIDTH])));
+        parts.map(move |(part, shape)| (format!("layers.{layer}.{part}.weight"), shape))
+    });
+    let shapes = layers.chain(ends.map(|(name, shape)| (format!("{name}.weight"), shape)));
+    BackboneFiles {
+        config: config.to_string().into(),
+        tokenizer: tokenizer(),
+        weights: vec![tensors(shapes)],
+    }
+}
+
+/// Writes a backbone as the hub lays it out.
+pub fn write(backbone: &BackboneFiles, folder: &std::path::Path) {
+    std::fs::create_dir_all(folder).unwrap();
+    let files = [
+        ("config.json", &backbone.config),
+        ("tokenizer.json", &backbone.tokenizer),
+        ("model.safetensors", &backbone.weights[0]),
+    ];
+    files.into_iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
 }
 
 /// A head for a backbone of this width.

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use h2s_core::engine::cpu::Cpu;
 use h2s_core::engine::gpu::Gpu;
 use h2s_core::engine::{
-    Activation, Bits, Draw, Engine, Heads, Inference, Linear, Norm, Reach, Rotation, ScoreHead, Segment,
-    Weights,
+    Activation, Bits, Draw, Engine, Heads, Inference, Linear, Norm, Reach, Rotation, ScoreHead,
+    Segment, Weights,
 };
 use h2s_tests::adapter;
 use h2s_tests::scalar::Scalar;

@@ -3,11 +3,13 @@
 mod asking;
 mod command_line;
 mod common;
+mod comparing;
 mod data_sets;
 mod decoders;
 mod documents;
 mod downloads;
 mod golden;
+mod gradients;
 mod kernels;
 mod metrics;
 mod model_files;
@@ -15,3 +17,4 @@ mod pipeline;
 mod protocol;
 mod rendering;
 mod servers;
+mod training;

@@ -125,7 +125,8 @@ impl LanguageModel {
         let mut sum = 0.0;
         for (ids, next) in read.chunks(SCORED_TOKENS).zip(continuation.chunks(SCORED_TOKENS)) {
             let segment = Segment { length: next.len(), position: slot, slot, first_slot: 0 };
-            let each = self.feed(&ids[..next.len()], &[segment], 0, Wanted::Likelihoods(next)).await?;
+            let each =
+                self.feed(&ids[..next.len()], &[segment], 0, Wanted::Likelihoods(next)).await?;
             sum += each.iter().sum::<f32>();
             slot += next.len();
         }

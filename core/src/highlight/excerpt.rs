@@ -15,8 +15,19 @@ use crate::document::Document;
 use crate::model::{Model, Sequence};
 
 /// What is marked as a whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Grain {
     /// A sentence, a heading, a table row or a line of code.
     Sentence,
@@ -38,7 +49,8 @@ pub struct Unit {
 impl Unit {
     /// The mean of its tokens' logits, given each window's.
     pub fn logit(&self, logits: &[Vec<f32>]) -> f32 {
-        self.rows.iter().map(|&(window, row)| logits[window][row]).sum::<f32>() / self.rows.len() as f32
+        self.rows.iter().map(|&(window, row)| logits[window][row]).sum::<f32>()
+            / self.rows.len() as f32
     }
 }
 
@@ -53,7 +65,12 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// The sentences with these ascending indices.
-    pub fn new(actor: &Model, document: &Document, question: &Question, sentences: Vec<usize>) -> Result<Self> {
+    pub fn new(
+        actor: &Model,
+        document: &Document,
+        question: &Question,
+        sentences: Vec<usize>,
+    ) -> Result<Self> {
         Self::read_by(&Reader::new(actor, question)?, document, sentences)
     }
 
@@ -64,7 +81,13 @@ impl Excerpt {
 
     /// The first window that a judge reads for this ranking. If it would hold none of `wanted`,
     /// they take up to half of its places.
-    pub fn packed(actor: &Model, document: &Document, question: &Question, ranking: &[usize], wanted: &[usize]) -> Result<Self> {
+    pub fn packed(
+        actor: &Model,
+        document: &Document,
+        question: &Question,
+        ranking: &[usize],
+        wanted: &[usize],
+    ) -> Result<Self> {
         let reader = Reader::new(actor, question)?;
         let mut seeds = ranking[..SEEDS_PER_WINDOW.min(ranking.len())].to_vec();
         let mut sentences = pack(&reader, document, &seeds)?;
@@ -76,7 +99,11 @@ impl Excerpt {
         Self::read_by(&reader, document, sentences)
     }
 
-    pub(super) fn read_by(reader: &Reader, document: &Document, sentences: Vec<usize>) -> Result<Self> {
+    pub(super) fn read_by(
+        reader: &Reader,
+        document: &Document,
+        sentences: Vec<usize>,
+    ) -> Result<Self> {
         let passage = Passage::new(document, &sentences, reader.actor.tokenizer())?;
         let windows = passage.windows(reader.room());
         let inputs = reader.inputs(&passage, &windows);
@@ -111,8 +138,14 @@ impl Excerpt {
             (window, self.inputs[window].second_segment + token - self.windows[window].start)
         };
         let unit = |sentence, tokens: Range<usize>| {
-            let words = tokens.clone().filter(|&token| !self.passage.spans[token].range().is_empty());
-            Unit { sentence, rows: words.map(row).collect(), tokens: tokens.len(), first_token: tokens.start }
+            let words =
+                tokens.clone().filter(|&token| !self.passage.spans[token].range().is_empty());
+            Unit {
+                sentence,
+                rows: words.map(row).collect(),
+                tokens: tokens.len(),
+                first_token: tokens.start,
+            }
         };
         let mut units = Vec::new();
         for (nth, &sentence) in self.sentences.iter().enumerate() {
@@ -129,23 +162,45 @@ impl Excerpt {
     /// Each sentence's index in the document, and its score.
     pub fn scores(&self, logits: &[Vec<f32>]) -> impl Iterator<Item = (usize, f32)> {
         let logits = self.of_text(logits);
-        self.sentences.iter().enumerate().map(move |(nth, &sentence)| (sentence, self.passage.score(nth, &logits)))
+        self.sentences
+            .iter()
+            .enumerate()
+            .map(move |(nth, &sentence)| (sentence, self.passage.score(nth, &logits)))
     }
 
     /// What an actor with these logits highlights in a [whole](Excerpt::whole) document.
-    pub fn select(&self, document: &Document, logits: &[Vec<f32>], grain: Grain, budget: Budget) -> Vec<Evidence> {
+    pub fn select(
+        &self,
+        document: &Document,
+        logits: &[Vec<f32>],
+        grain: Grain,
+        budget: Budget,
+    ) -> Vec<Evidence> {
         let scored = self.scores(logits).map(|(sentence, score)| Scored { sentence, score });
         match grain {
-            Grain::Sentence => select(document, &self.passage, scored, Selection::Best(Some(budget))).spans,
-            Grain::Token => top_tokens::select(document, &self.passage, &self.of_text(logits), budget).spans,
+            Grain::Sentence => {
+                select(document, &self.passage, scored, Selection::Best(Some(budget))).spans
+            }
+            Grain::Token => {
+                top_tokens::select(document, &self.passage, &self.of_text(logits), budget).spans
+            }
         }
     }
 
     /// These ascending units of a [whole](Excerpt::whole) document as spans. Tokens that are at
     /// most `bridged` apart are joined.
-    pub fn mark<'a>(&self, document: &Document, units: impl Iterator<Item = &'a Unit>, grain: Grain, bridged: usize) -> Vec<Evidence> {
+    pub fn mark<'a>(
+        &self,
+        document: &Document,
+        units: impl Iterator<Item = &'a Unit>,
+        grain: Grain,
+        bridged: usize,
+    ) -> Vec<Evidence> {
         match grain {
-            Grain::Sentence => join(document, units.map(|unit| Scored { sentence: unit.sentence, score: 1.0 }).collect()),
+            Grain::Sentence => join(
+                document,
+                units.map(|unit| Scored { sentence: unit.sentence, score: 1.0 }).collect(),
+            ),
             Grain::Token => {
                 let tokens = Vec::from_iter(units.map(|unit| unit.first_token));
                 let certain = vec![f32::MAX; self.tokens()];
@@ -156,6 +211,8 @@ impl Excerpt {
 
     fn of_text(&self, logits: &[Vec<f32>]) -> Vec<f32> {
         let each = self.windows.iter().zip(&self.inputs).zip(logits);
-        each.flat_map(|((window, input), logits)| &logits[input.second_segment..][..window.len()]).copied().collect()
+        each.flat_map(|((window, input), logits)| &logits[input.second_segment..][..window.len()])
+            .copied()
+            .collect()
     }
 }

@@ -16,10 +16,10 @@ mod top_tokens;
 
 pub use excerpt::{Excerpt, Grain, Unit};
 pub use index::Index;
-pub use passage::sigmoid;
-pub use top_tokens::BRIDGED_TOKENS;
 pub use outcome::{Evidence, Highlights, Progress, Stage};
+pub use passage::sigmoid;
 pub use query::{Budget, Question, Selection};
+pub use top_tokens::BRIDGED_TOKENS;
 
 use self::reader::Reader;
 use self::search::Search;

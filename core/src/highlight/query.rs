@@ -69,6 +69,13 @@ pub enum Selection {
     Tokens(Option<Budget>),
 }
 
+impl Selection {
+    /// The best sentences or tokens.
+    pub fn of(grain: super::Grain, budget: Option<Budget>) -> Self {
+        if grain == super::Grain::Token { Self::Tokens(budget) } else { Self::Best(budget) }
+    }
+}
+
 impl Default for Selection {
     fn default() -> Self {
         Self::Best(None)

@@ -25,7 +25,13 @@ pub(super) fn select(
 }
 
 /// Marks these ascending tokens, and the gaps of at most `bridged` between them.
-pub(super) fn coalesce(document: &Document, passage: &Passage, logits: &[f32], chosen: &[usize], bridged: usize) -> Highlights {
+pub(super) fn coalesce(
+    document: &Document,
+    passage: &Passage,
+    logits: &[f32],
+    chosen: &[usize],
+    bridged: usize,
+) -> Highlights {
     let mut spans: Vec<Evidence> = Vec::new();
     for run in chosen.chunk_by(|a, b| b - a <= bridged + 1) {
         let span = word_around(document, passage, run[0]).cover(word_around(

@@ -113,7 +113,9 @@ impl Checkpoint {
 
     /// A backbone with an adapter and a head, which scores tokens.
     pub fn actor(backbone: BackboneFiles, actor: &ActorFiles) -> Result<Self> {
-        Self::backbone(backbone)?.with_adapter(&actor.adapter_config, &actor.adapter)?.with_head(&actor.head)
+        Self::backbone(backbone)?
+            .with_adapter(&actor.adapter_config, &actor.adapter)?
+            .with_head(&actor.head)
     }
 
     /// The same model with the HiLight head of a `head.safetensors`.
@@ -154,7 +156,10 @@ impl Checkpoint {
     /// A hash of everything that it computes with.
     pub fn fingerprint(&self) -> String {
         let mut hasher = blake3::Hasher::new();
-        hasher.update(&self.config).update(&self.tokenizer).update(&self.adapter.scale.to_le_bytes());
+        hasher
+            .update(&self.config)
+            .update(&self.tokenizer)
+            .update(&self.adapter.scale.to_le_bytes());
         for weights in self.tensors.values().chain(self.adapter.factors.values().flatten()) {
             hasher.update(weights.bytes());
         }

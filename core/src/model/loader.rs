@@ -41,8 +41,13 @@ impl<E: Engine> Loader<'_, E> {
     ) -> Result<Linear<E>> {
         let map = |(name, outputs): &(String, usize)| {
             let weights = self.checkpoint.tensor(&format!("{name}.weight"), [*outputs, inputs])?;
-            let weights = self.checkpoint.grouped.map(|bits| weights.grouped(bits)).unwrap_or(weights);
-            let bias = if has_bias { self.values(&format!("{name}.bias"), *outputs)? } else { vec![0.0; *outputs] };
+            let weights =
+                self.checkpoint.grouped.map(|bits| weights.grouped(bits)).unwrap_or(weights);
+            let bias = if has_bias {
+                self.values(&format!("{name}.bias"), *outputs)?
+            } else {
+                vec![0.0; *outputs]
+            };
             Ok(Map { name: name.clone(), weights, bias })
         };
         self.engine.load_linear(&maps.iter().map(map).collect::<Result<Vec<_>>>()?, activation)

@@ -134,7 +134,8 @@ impl<E: Inference> Network<E> {
 
     fn record(&self, batch: &[Sequence]) -> E::Tensor {
         let (engine, layers) = (&self.engine, self.layers(&self.engine, batch));
-        self.logits(engine, &layers).unwrap_or_else(|| engine.mean_pool(&layers[0], &layout(engine, batch)))
+        self.logits(engine, &layers)
+            .unwrap_or_else(|| engine.mean_pool(&layers[0], &layout(engine, batch)))
     }
 }
 

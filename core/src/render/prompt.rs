@@ -37,9 +37,15 @@ impl Mode {
     /// The last line of its prompts.
     pub fn instruction(self, has_evidence: bool) -> &'static str {
         match self {
-            _ if !has_evidence => "Answer the question from the document, or say that it does not tell.",
-            Self::Emphasis => "Answer the question from the document. Its likely evidence has been marked.",
-            Self::Recap => "Answer the question from the document. Its likely evidence is repeated below it.",
+            _ if !has_evidence => {
+                "Answer the question from the document, or say that it does not tell."
+            }
+            Self::Emphasis => {
+                "Answer the question from the document. Its likely evidence has been marked."
+            }
+            Self::Recap => {
+                "Answer the question from the document. Its likely evidence is repeated below it."
+            }
             Self::Prune => "Answer the question from these quotes of a document.",
         }
     }
@@ -53,6 +59,7 @@ impl Mode {
     Default,
     PartialEq,
     Eq,
+    Hash,
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantNames,
@@ -148,7 +155,8 @@ impl Style<'_> {
 
         let whole = || section("document", &defuse(document.text()));
         let quotes = || {
-            let quote = |found: &Evidence| format!("<quote>{}</quote>", defuse(document.slice(found.span)));
+            let quote =
+                |found: &Evidence| format!("<quote>{}</quote>", defuse(document.slice(found.span)));
             section("evidence", &Vec::from_iter(spans.iter().map(quote)).join("\n"))
         };
         let mut context = match self.mode {
@@ -159,7 +167,8 @@ impl Style<'_> {
                     let text = defuse(&document.text()[range]);
                     if evidence.is_some() { format!("{open}{text}{close}") } else { text }
                 };
-                let marked: String = pieces(0..document.text().len(), spans).into_iter().map(piece).collect();
+                let marked: String =
+                    pieces(0..document.text().len(), spans).into_iter().map(piece).collect();
                 section("document", &marked)
             }
             Mode::Recap => whole() + &quotes(),

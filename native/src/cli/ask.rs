@@ -13,7 +13,7 @@ use h2s_core::highlight::Question;
 use h2s_core::render::{AnswerReport, AnswerStream};
 use serde::Serialize;
 
-use super::shared::{SolverArgs, open_document};
+use super::shared::{AskerArgs, announce, open_document};
 use crate::asking::{Asker, Method, Prepared};
 use crate::progress;
 use crate::solver::{Completion, Solver};
@@ -41,7 +41,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
     samples: u8,
     #[command(flatten)]
-    solver: SolverArgs,
+    solver: AskerArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -93,19 +93,15 @@ pub(super) fn run(args: &Args) -> Result<()> {
         asker.prepare(&mut index, question, &method)?.context("the document is too long")
     };
     let prepared = questions.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-    if let Solver::Remote(remote) = &asker.solver {
+    let estimate = || {
         let samples = usize::from(args.samples);
         let tokens = prepared.iter().map(|one| {
             Ok(asker.solver.count_prompt(&one.messages)?.saturating_add(args.max_tokens.get()))
         });
-        let estimate = remote.estimate(
-            prepared.len() * samples,
-            tokens.sum::<Result<usize>>()?.saturating_mul(samples),
-        );
-        if args.solver.dry_run {
-            return Ok(writeln!(std::io::stdout(), "{estimate}")?);
-        }
-        progress::note(estimate);
+        Ok((prepared.len() * samples, tokens.sum::<Result<usize>>()?.saturating_mul(samples)))
+    };
+    if !announce(&asker.solver, args.solver.dry_run, estimate)? {
+        return Ok(());
     }
     questions.iter().zip(&prepared).try_for_each(|(question, prepared)| {
         answer(args, &asker, &method, index.document(), question, prepared)

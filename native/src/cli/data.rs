@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::data::attach::attach;
-use crate::data::recommend::{self, Graph};
 use crate::data::import::{Format, Imported, import};
 use crate::data::lengthen::{Distractors, MOST_TOKENS};
+use crate::data::recommend::{self, Graph};
 use crate::data::{self, Needs, Record};
 use crate::models::Models;
 use crate::solver::DEFAULT_MODEL;
@@ -58,7 +58,9 @@ pub(super) enum Command {
         out: Option<PathBuf>,
     },
     /// Join questions that were stored apart from their documents to them
-    #[command(after_help = "Example:\n  h2s-native data attach questions.jsonl --documents texts --out records.jsonl")]
+    #[command(
+        after_help = "Example:\n  h2s-native data attach questions.jsonl --documents texts --out records.jsonl"
+    )]
     Attach {
         /// Records with a `document_id` in place of a `document`
         file: PathBuf,
@@ -70,7 +72,9 @@ pub(super) enum Command {
         out: Option<PathBuf>,
     },
     /// Turn users' histories into questions about their next item, with candidates
-    #[command(after_help = "Example:\n  h2s-native data recommend histories.jsonl --out records.jsonl")]
+    #[command(
+        after_help = "Example:\n  h2s-native data recommend histories.jsonl --out records.jsonl"
+    )]
     Recommend {
         /// JSON Lines of `items`, oldest first, each with an `id` and any `title` and `text`
         file: PathBuf,
@@ -90,7 +94,10 @@ pub(super) enum Command {
 }
 
 pub(super) fn run(command: &Command) -> Result<()> {
-    let (Command::Import { out, .. } | Command::Lengthen { out, .. } | Command::Attach { out, .. } | Command::Recommend { out, .. }) = command;
+    let (Command::Import { out, .. }
+    | Command::Lengthen { out, .. }
+    | Command::Attach { out, .. }
+    | Command::Recommend { out, .. }) = command;
     if let Some(out) = out {
         ensure!(!out.exists(), "{} exists already; remove it or name another file", out.display());
     }
@@ -105,12 +112,18 @@ pub(super) fn run(command: &Command) -> Result<()> {
             ));
             write(out.as_deref(), records.into_iter().map(Ok))
         }
-        Command::Attach { file, documents, .. } => write(out.as_deref(), attach(file, documents)?.into_iter().map(Ok)),
+        Command::Attach { file, documents, .. } => {
+            write(out.as_deref(), attach(file, documents)?.into_iter().map(Ok))
+        }
         Command::Recommend { file, from, candidates, radius, .. } => {
-            let (histories, others) = (recommend::read(file)?, from.as_deref().map(recommend::read).transpose()?);
+            let (histories, others) =
+                (recommend::read(file)?, from.as_deref().map(recommend::read).transpose()?);
             ensure!(!histories.is_empty(), "{}: no history has two items", files::name(file));
             let graph = Graph::new(others.as_ref().unwrap_or(&histories), *radius);
-            write(out.as_deref(), histories.iter().map(|history| Ok(graph.record(history, candidates.get()))))
+            write(
+                out.as_deref(),
+                histories.iter().map(|history| Ok(graph.record(history, candidates.get()))),
+            )
         }
         Command::Lengthen { file, tokens, from, model, seed, .. } => {
             ensure!(

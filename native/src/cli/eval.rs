@@ -1,7 +1,6 @@
 //! `eval`
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -11,11 +10,11 @@ use h2s_core::metrics::Metric;
 use serde_json::json;
 
 use super::named;
-use super::shared::SolverArgs;
+use super::shared::{AskerArgs, announce, print_report};
 use crate::asking::Method;
 use crate::eval::{Case, Folder, Plan, Variant};
 use crate::solver::Solver;
-use crate::{data, journal, progress};
+use crate::{data, journal};
 
 /// The paper's limits on input and on output.
 const PAPER_CONTEXT: usize = (128 + 4) << 10;
@@ -52,7 +51,7 @@ pub(super) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    solver: SolverArgs,
+    solver: AskerArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -91,12 +90,8 @@ pub(super) fn run(mut args: Args) -> Result<()> {
     let cases = read_cases(&args)?;
     let asker = args.solver.asker(Some(journal::ledger(&args.out)))?;
     let folder = Folder::open(&args.out, settings(&args, &cases)?, args.solver.dry_run)?;
-    if let Solver::Remote(remote) = &asker.solver {
-        let (calls, tokens) = plan.estimate(&asker, &cases, &folder)?;
-        if args.solver.dry_run {
-            return Ok(writeln!(std::io::stdout(), "{}", remote.estimate(calls, tokens))?);
-        }
-        progress::note(remote.estimate(calls, tokens));
+    if !announce(&asker.solver, args.solver.dry_run, || plan.estimate(&asker, &cases, &folder))? {
+        return Ok(());
     }
     plan.run(&asker, &cases, &folder)?;
     let report = folder.report(
@@ -104,15 +99,15 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         &asker.solver.device(),
         cases.iter().flat_map(|case| plan.keys(case)),
     )?;
-    let output =
-        if args.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
-    Ok(std::io::stdout().write_all(output.as_bytes())?)
+    print_report(&report, args.json)
 }
 
 fn read_cases(args: &Args) -> Result<Vec<Case>> {
     let (mut cases, mut counts) = (Vec::new(), HashMap::<String, usize>::new());
     for file in &args.data {
-        for mut record in data::read(file, args.rows.map_or(usize::MAX, NonZeroUsize::get), data::Needs::Answers)? {
+        for mut record in
+            data::read(file, args.rows.map_or(usize::MAX, NonZeroUsize::get), data::Needs::Answers)?
+        {
             record.metric = args.metric.or(record.metric);
             let task = record
                 .task

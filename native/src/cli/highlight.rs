@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use h2s_core::document::Document;
-use h2s_core::highlight::{Budget, Highlighter, Highlights, Index, Progress, Question, Selection};
-use h2s_core::model::Model;
-use h2s_core::render::{self, Marker, Mode, Report};
+use h2s_core::highlight::{
+    Budget, Grain, Highlighter, Highlights, Index, Progress, Question, Selection,
+};
+use h2s_core::render::{self, Marker, Mode, Report, Style};
 use pollster::block_on;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::batch::{self, Group};
 use super::named;
-use super::shared::{ModelArgs, open_document};
+use super::shared::{ActorArgs, ModelArgs, open_document};
 use crate::{files, progress};
 
 #[derive(clap::Args)]
@@ -37,11 +38,8 @@ pub(super) struct Args {
     /// The largest share of the tokens to mark [default: 0.15]
     #[arg(long, value_name = "SHARE", allow_negative_numbers = true)]
     budget: Option<f32>,
-    /// What is marked
-    #[arg(long, value_enum, default_value = "sentence")]
-    unit: Unit,
 
-    /// [default: text, or prompt with --mode or --marker, or jsonl with --batch]
+    /// [default: text, or prompt with --mode, --marker or --instruction, or jsonl with --batch]
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// How a prompt presents the evidence [default: emphasis]
@@ -50,19 +48,14 @@ pub(super) struct Args {
     /// What surrounds the evidence in a prompt [default: default]
     #[arg(long, value_parser = named::<Marker>())]
     marker: Option<Marker>,
+    /// A prompt's last line [default: the mode's own]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    instruction: Option<String>,
 
-    /// Let one actor read the whole text: fast, accurate, a folder or a pack
-    #[arg(long)]
-    actor: Option<PathBuf>,
+    #[command(flatten)]
+    actor: ActorArgs,
     #[command(flatten)]
     models: ModelArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Unit {
-    Sentence,
-    /// The top tokens, with short gaps bridged, as in the HiLight paper
-    Token,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -162,36 +155,28 @@ fn run_batch(args: &Args, file: &Path) -> Result<()> {
 impl Args {
     fn selection(&self) -> Result<Selection> {
         let budget = self.budget.map(Budget::try_from).transpose()?;
-        Ok(match (self.unit, self.all) {
-            (Unit::Sentence, false) => Selection::Best(budget),
-            (Unit::Sentence, true) => Selection::All,
-            (Unit::Token, false) => Selection::Tokens(budget),
-            (Unit::Token, true) => {
-                bail!("--unit token marks a budget of tokens, so it cannot go with --all")
-            }
-        })
+        ensure!(
+            !self.all || self.actor.unit == Grain::Sentence,
+            "--unit token marks a budget of tokens, so it cannot go with --all"
+        );
+        Ok(if self.all { Selection::All } else { Selection::of(self.actor.unit, budget) })
     }
 
     fn highlighter(&self) -> Result<Highlighter> {
         let (models, device) = self.models.open()?;
-        // Only the scan scores every token, so the other two models would go unused.
-        match self.actor.as_deref().or((self.unit == Unit::Token).then_some(Path::new("fast"))) {
-            Some(actor) => Ok(Highlighter::new(Model::load(&models.actor(actor)?, &device)?)?),
-            None => models.highlighter(&device),
-        }
+        self.actor.highlighter(&models, &device)
     }
 
     fn wants_prompt(&self) -> bool {
-        self.mode.is_some() || self.marker.is_some()
+        self.mode.is_some() || self.marker.is_some() || self.instruction.is_some()
     }
 
     fn prompt(&self, document: &Document, question: &Question, highlights: &Highlights) -> String {
-        render::prompt(
+        let (mode, marker) = (self.mode.unwrap_or_default(), self.marker.unwrap_or_default());
+        Style { mode, marker, instruction: self.instruction.as_deref(), candidates: &[] }.prompt(
             document,
             question,
-            highlights,
-            self.mode.unwrap_or_default(),
-            self.marker.unwrap_or_default(),
+            &highlights.spans,
         )
     }
 

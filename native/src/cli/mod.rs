@@ -2,6 +2,7 @@
 
 mod ask;
 mod batch;
+mod compare;
 mod data;
 mod devices;
 mod eval;
@@ -42,6 +43,11 @@ enum Command {
         after_help = "Example:\n  h2s-native eval --data hotpotqa.jsonl --variants default,plain --out run"
     )]
     Eval(eval::Args),
+    /// Find out whether marked evidence helps your model, and in which form
+    #[command(
+        after_help = "Example:\n  h2s-native compare --data questions.jsonl --solver http://localhost:8080/v1 --out run"
+    )]
+    Compare(compare::Args),
     /// Import and prepare data sets
     #[command(subcommand)]
     Data(data::Command),
@@ -60,6 +66,7 @@ pub fn run() -> ExitCode {
         Command::Highlight(args) => highlight::run(&args),
         Command::Ask(args) => ask::run(&args),
         Command::Eval(args) => eval::run(args),
+        Command::Compare(args) => compare::run(&args),
         Command::Data(command) => data::run(&command),
         Command::Pack(args) => pack::run(&args),
         Command::Devices => devices::run(),

@@ -1,5 +1,6 @@
 //! Options that several commands have.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -7,13 +8,15 @@ use anyhow::{Context, Result, ensure};
 use h2s_core::document::Document;
 use h2s_core::engine::device::{Device, Preference};
 use h2s_core::generate::Sampling;
-use h2s_core::highlight::Index;
+use h2s_core::highlight::{Grain, Highlighter, Index};
+use h2s_core::model::Model;
+use h2s_core::model::pack::Role;
 
 use super::named;
 use crate::asking::Asker;
-use crate::files;
 use crate::models::{Models, Precision};
 use crate::solver::{DEFAULT_MODEL, RemoteSettings, Solver};
+use crate::{files, journal, progress};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running models")]
@@ -44,7 +47,7 @@ impl ModelArgs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct SolverArgs {
+pub(super) struct AskerArgs {
     /// A name on the hub, a folder, or the URL of an OpenAI-compatible server
     #[arg(long, value_name = "NAME|DIR|URL", default_value = DEFAULT_MODEL)]
     pub model: String,
@@ -66,7 +69,7 @@ pub(super) struct SolverArgs {
     pub remote: RemoteSettings,
 }
 
-impl SolverArgs {
+impl AskerArgs {
     pub fn sampling(&self, most_tokens: NonZeroUsize) -> Result<Sampling> {
         let Self { temperature, seed, .. } = *self;
         ensure!(
@@ -77,10 +80,7 @@ impl SolverArgs {
     }
 
     pub fn asker(&self, ledger: Option<PathBuf>) -> Result<Asker> {
-        ensure!(
-            !self.dry_run || Solver::is_url(&self.model),
-            "--dry-run estimates calls to a server, and the model is not a URL"
-        );
+        check_dry_run(self.dry_run, &self.model)?;
         let (models, device) = self.models.open()?;
         Ok(Asker::new(
             Solver::open(&self.model, &models, &device, &self.remote, ledger)?,
@@ -88,6 +88,94 @@ impl SolverArgs {
             &models,
             device,
         ))
+    }
+}
+
+/// A frozen model whose answers are scored.
+#[derive(clap::Args)]
+pub(super) struct SolverArgs {
+    /// The model that answers: a name on the hub, a folder, or the URL of an OpenAI-compatible server
+    #[arg(long, value_name = "NAME|DIR|URL", default_value = DEFAULT_MODEL)]
+    pub solver: String,
+    /// Print a remote run's estimate of calls and tokens, and stop
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub models: ModelArgs,
+    #[command(flatten)]
+    remote: RemoteSettings,
+}
+
+impl SolverArgs {
+    /// What it spends is counted in the run's `folder`.
+    pub fn open(&self, models: &Models, device: &Device, folder: &Path) -> Result<Solver> {
+        check_dry_run(self.dry_run, &self.solver)?;
+        Solver::open(&self.solver, models, device, &self.remote, Some(journal::ledger(folder)))
+    }
+}
+
+fn check_dry_run(is_dry: bool, model: &str) -> Result<()> {
+    ensure!(
+        !is_dry || Solver::is_url(model),
+        "--dry-run estimates calls to a server, and the model is not a URL"
+    );
+    Ok(())
+}
+
+/// Shows a server's `estimate` of calls and tokens, and says whether the run is to go on.
+pub(super) fn announce(
+    solver: &Solver,
+    is_dry: bool,
+    estimate: impl FnOnce() -> Result<(usize, usize)>,
+) -> Result<bool> {
+    if let Solver::Remote(remote) = solver {
+        let line = estimate().map(|(calls, tokens)| remote.estimate(calls, tokens))?;
+        if is_dry {
+            writeln!(std::io::stdout(), "{line}")?;
+        } else {
+            progress::note(line);
+        }
+    }
+    Ok(!is_dry)
+}
+
+pub(super) fn print_report(
+    report: &(impl serde::Serialize + ToString),
+    is_json: bool,
+) -> Result<()> {
+    let output = if is_json { serde_json::to_string(report)? + "\n" } else { report.to_string() };
+    Ok(std::io::stdout().write_all(output.as_bytes())?)
+}
+
+#[derive(clap::Args)]
+pub(super) struct ActorArgs {
+    /// What is marked: sentences, or the top tokens with short gaps bridged, as in the HiLight paper
+    #[arg(long, value_parser = named::<Grain>(), default_value = "sentence")]
+    pub unit: Grain,
+    /// Let one actor read the whole text: fast, accurate, a folder or a pack
+    #[arg(long)]
+    actor: Option<PathBuf>,
+}
+
+impl ActorArgs {
+    /// Only the scan scores every token, so for tokens the other two models would go unused.
+    fn only_actor(&self) -> Option<&Path> {
+        self.actor.as_deref().or((self.unit == Grain::Token).then_some(Path::new("fast")))
+    }
+
+    pub fn highlighter(&self, models: &Models, device: &Device) -> Result<Highlighter> {
+        match self.only_actor() {
+            Some(actor) => Ok(Highlighter::new(Model::load(&models.actor(actor)?, device)?)?),
+            None => models.highlighter(device),
+        }
+    }
+
+    pub fn fingerprint(&self, models: &Models) -> Result<String> {
+        match self.only_actor() {
+            Some(actor) => Ok(models.actor(actor)?.fingerprint()),
+            None => Ok(models.built_in(Role::Fast)?.fingerprint()
+                + &models.built_in(Role::Accurate)?.fingerprint()),
+        }
     }
 }
 

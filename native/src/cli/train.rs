@@ -10,13 +10,13 @@ use h2s_core::document::decode_text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::shared::ModelArgs;
+use super::shared::{SolverArgs, announce};
 use crate::data::{self, Needs};
-use crate::solver::{DEFAULT_MODEL, RemoteSettings, Solver};
+use crate::solver::Solver;
 use crate::train::actor::{Job, Preset, Settings};
 use crate::train::overlay;
 use crate::train::run::Ending;
-use crate::{files, journal, progress};
+use crate::{files, progress};
 
 /// What a shell gives a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -27,7 +27,9 @@ static STOP: AtomicBool = AtomicBool::new(false);
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Teach an actor what to mark: from a solver's reward, from labels or from another actor
-    #[command(after_help = "Examples:\n  h2s-native train actor --data questions.jsonl --solver http://localhost:8080/v1 --out actor\n  h2s-native train actor --data labelled.jsonl --labels --out actor")]
+    #[command(
+        after_help = "Examples:\n  h2s-native train actor --data questions.jsonl --solver http://localhost:8080/v1 --out actor\n  h2s-native train actor --data labelled.jsonl --labels --out actor"
+    )]
     Actor(ActorArgs),
 }
 
@@ -60,22 +62,17 @@ pub(super) struct ActorArgs {
     /// What to start from: fast, accurate, an actor's folder or a backbone [default: fast, or the paper's Qwen/Qwen3-0.6B]
     #[arg(long, value_name = "NAME|DIR")]
     model: Option<String>,
-    /// The frozen model whose answers are the reward
-    #[arg(long, value_name = "NAME|DIR|URL", default_value = DEFAULT_MODEL)]
-    solver: String,
     /// The settings for learning from a solver
     #[arg(long, value_enum, default_value = "default")]
     preset: Preset,
     /// Learn from each record's `evidence` instead
-    #[arg(long, conflicts_with_all = ["solver", "preset"])]
+    #[arg(long, conflicts_with_all = ["solver", "preset", "dry_run"])]
     labels: bool,
     /// Learn from this actor's scores instead, and from `evidence` where a record has it
-    #[arg(long, value_name = "ACTOR", conflicts_with_all = ["solver", "preset"])]
+    #[arg(long, value_name = "ACTOR", conflicts_with_all = ["solver", "preset", "dry_run"])]
     teacher: Option<PathBuf>,
     #[command(flatten)]
-    models: ModelArgs,
-    #[command(flatten)]
-    remote: RemoteSettings,
+    solver: SolverArgs,
 }
 
 pub(super) fn run(Command::Actor(args): &Command) -> Result<ExitCode> {
@@ -88,15 +85,22 @@ pub(super) fn run(Command::Actor(args): &Command) -> Result<ExitCode> {
     let read = |file: &PathBuf| data::read(file, usize::MAX, needs);
     let sets = args.run.data.iter().map(read).collect::<Result<_>>()?;
     let validation = args.run.validation.as_ref().map(read).transpose()?;
-    let (models, device) = args.models.open()?;
+    let (models, device) = args.solver.models.open()?;
     let default = if args.preset == Preset::Paper { PAPER_BACKBONE } else { "fast" };
     let start = models.unpacked(args.model.as_deref().unwrap_or(default))?;
     let job = Job { start, sets, validation, device: &device, out: &args.run.out, stop: &STOP };
 
     let ending = if needs == Needs::Answers {
-        let preset = Settings::for_solver(args.preset, &job.start.checkpoint, !Solver::is_url(&args.solver));
+        let preset = Settings::for_solver(
+            args.preset,
+            &job.start.checkpoint,
+            !Solver::is_url(&args.solver.solver),
+        );
         let settings = args.run.resolve(&preset, &changes)?;
-        let solver = Solver::open(&args.solver, &models, &device, &args.remote, Some(journal::ledger(&args.run.out)))?;
+        let solver = args.solver.open(&models, &device, &args.run.out)?;
+        if !announce(&solver, args.solver.dry_run, || job.estimate(&settings, &solver))? {
+            return Ok(ExitCode::SUCCESS);
+        }
         stop_on_interrupt()?;
         job.reinforce(&settings, &solver)?
     } else {
@@ -116,22 +120,45 @@ impl RunArgs {
         };
         let mut changes = self.config.as_ref().map(read).transpose()?.unwrap_or_default();
         let flags = [("steps", self.steps), ("seed", self.seed)];
-        changes.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), toml::Value::from(value?)))));
+        changes.extend(
+            flags
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.to_owned(), toml::Value::from(value?)))),
+        );
         Ok(changes)
     }
 
-    fn resolve<T: Serialize + DeserializeOwned>(&self, preset: &T, changes: &toml::Table) -> Result<T> {
+    fn resolve<T: Serialize + DeserializeOwned>(
+        &self,
+        preset: &T,
+        changes: &toml::Table,
+    ) -> Result<T> {
         ensure!(!self.out.is_file(), "{} is a file; name a folder", self.out.display());
-        overlay(preset, changes).with_context(|| self.config.as_deref().map(files::name).unwrap_or_default())
+        overlay(preset, changes)
+            .with_context(|| self.config.as_deref().map(files::name).unwrap_or_default())
     }
 
-    fn conclude(&self, &Ending { steps, is_stopped, first_score, best, calls }: &Ending) -> Result<ExitCode> {
+    fn conclude(
+        &self,
+        &Ending { steps, is_stopped, first_score, best, calls }: &Ending,
+    ) -> Result<ExitCode> {
         let (mut out, folder) = (std::io::stdout(), self.out.display());
         let spent = if calls > 0 { format!(" and {calls} solver calls") } else { String::new() };
-        writeln!(out, "{} after {steps} steps{spent}.", if is_stopped { "Stopped" } else { "Finished" })?;
+        writeln!(
+            out,
+            "{} after {steps} steps{spent}.",
+            if is_stopped { "Stopped" } else { "Finished" }
+        )?;
         match best.step {
-            0 => writeln!(out, "No step beat the start's validation score of {first_score:.4}, so {folder} holds the model as it began.")?,
-            step => writeln!(out, "{folder} holds the model of step {step}. Its validation score is {:.4}, from {first_score:.4}.", best.score)?,
+            0 => writeln!(
+                out,
+                "No step beat the start's validation score of {first_score:.4}, so {folder} holds the model as it began."
+            )?,
+            step => writeln!(
+                out,
+                "{folder} holds the model of step {step}. Its validation score is {:.4}, from {first_score:.4}.",
+                best.score
+            )?,
         }
         if is_stopped {
             writeln!(out, "The same command goes on from here.")?;

@@ -16,23 +16,34 @@ pub fn attach(questions: &Path, sources: &[PathBuf]) -> Result<Vec<Record>> {
     let mut documents = HashMap::new();
     for source in sources {
         if !source.is_dir() {
-            documents.extend(super::read(source, usize::MAX, Needs::Nothing)?.into_iter().map(|record| (record.id, record.document)));
+            documents.extend(
+                super::read(source, usize::MAX, Needs::Nothing)?
+                    .into_iter()
+                    .map(|record| (record.id, record.document)),
+            );
             continue;
         }
         for entry in source.read_dir()? {
             let path = entry?.path();
-            let text = files::read_input(&path).and_then(|bytes| Ok(decode_text(&bytes)?.into_owned()));
-            documents.insert(path.file_stem().unwrap_or_default().to_string_lossy().into(), text.with_context(|| files::name(&path))?);
+            let text =
+                files::read_input(&path).and_then(|bytes| Ok(decode_text(&bytes)?.into_owned()));
+            documents.insert(
+                path.file_stem().unwrap_or_default().to_string_lossy().into(),
+                text.with_context(|| files::name(&path))?,
+            );
         }
     }
     let mut records = Vec::new();
     let attach = |_, mut fields: Map<String, Value>| {
         let id = fields.remove("document_id").context("missing field `document_id`")?;
-        let document = documents.get(&id).with_context(|| format!("no document has the id {id}"))?;
+        let document =
+            documents.get(&id).with_context(|| format!("no document has the id {id}"))?;
         fields.insert("document".into(), document.as_str().into());
         records.push(Record::checked(fields, Needs::Nothing)?);
         Ok(())
     };
-    files::read_data(questions).and_then(|bytes| json_lines::for_each(&bytes, usize::MAX, attach)).with_context(|| files::name(questions))?;
+    files::read_data(questions)
+        .and_then(|bytes| json_lines::for_each(&bytes, usize::MAX, attach))
+        .with_context(|| files::name(questions))?;
     Ok(records)
 }

@@ -38,12 +38,17 @@ pub fn read(path: &Path) -> Result<Vec<History>> {
     let mut histories = Vec::new();
     let keep = |_, history: History| {
         for Item { id, .. } in &history.items {
-            ensure!(!id.is_empty() && !id.contains([',', ';', ':', '\n']), "the item id {id:?} is empty, or holds one of , ; : or a line break");
+            ensure!(
+                !id.is_empty() && !id.contains([',', ';', ':', '\n']),
+                "the item id {id:?} is empty, or holds one of , ; : or a line break"
+            );
         }
         histories.extend((history.items.len() > 1).then_some(history));
         Ok(())
     };
-    files::read_data(path).and_then(|bytes| json_lines::for_each(&bytes, usize::MAX, keep)).with_context(|| files::name(path))?;
+    files::read_data(path)
+        .and_then(|bytes| json_lines::for_each(&bytes, usize::MAX, keep))
+        .with_context(|| files::name(path))?;
     Ok(histories)
 }
 
@@ -68,20 +73,32 @@ fn best_first<'a>(scores: BTreeMap<&'a str, f64>) -> Vec<&'a str> {
 }
 
 fn one_line(id: &str, words: [&str; 2]) -> String {
-    format!("{id}: {}", Vec::from_iter(words.iter().flat_map(|text| text.split_whitespace())).join(" ")).trim_end_matches([' ', ':']).into()
+    format!(
+        "{id}: {}",
+        Vec::from_iter(words.iter().flat_map(|text| text.split_whitespace())).join(" ")
+    )
+    .trim_end_matches([' ', ':'])
+    .into()
 }
 
 impl<'a> Graph<'a> {
     /// Links the items that are at most `radius` apart in a history.
     pub fn new(histories: &'a [History], radius: usize) -> Self {
-        let (mut neighbours, mut counts, mut titles) = (HashMap::<_, HashMap<_, _>>::new(), BTreeMap::new(), HashMap::new());
+        let (mut neighbours, mut counts, mut titles) =
+            (HashMap::<_, HashMap<_, _>>::new(), BTreeMap::new(), HashMap::new());
         for items in histories.iter().map(History::known) {
             for (at, item) in items.iter().enumerate() {
                 *counts.entry(item.id.as_str()).or_default() += 1.0;
-                titles.extend((!item.title.is_empty()).then_some((item.id.as_str(), item.title.as_str())));
+                titles.extend(
+                    (!item.title.is_empty()).then_some((item.id.as_str(), item.title.as_str())),
+                );
                 for near in items[at + 1..].iter().take(radius) {
                     for (from, to) in [(item, near), (near, item)] {
-                        *neighbours.entry(from.id.as_str()).or_default().entry(to.id.as_str()).or_default() += 1.0;
+                        *neighbours
+                            .entry(from.id.as_str())
+                            .or_default()
+                            .entry(to.id.as_str())
+                            .or_default() += 1.0;
                     }
                 }
             }
@@ -98,13 +115,22 @@ impl<'a> Graph<'a> {
             }
         }
         let mut seen = HashSet::<&str>::from_iter(known.iter().map(|item| item.id.as_str()));
-        let ranked = best_first(scores).into_iter().chain(self.most_popular.iter().copied()).filter(|item| seen.insert(item));
+        let ranked = best_first(scores)
+            .into_iter()
+            .chain(self.most_popular.iter().copied())
+            .filter(|item| seen.insert(item));
         Record {
             id: history.id.clone(),
             question: QUESTION.into(),
-            document: Vec::from_iter(known.iter().map(|item| one_line(&item.id, [&item.title, &item.text]))).join("\n\n"),
+            document: Vec::from_iter(
+                known.iter().map(|item| one_line(&item.id, [&item.title, &item.text])),
+            )
+            .join("\n\n"),
             answers: vec![history.items[known.len()].id.clone()],
-            candidates: ranked.take(candidates).map(|item| one_line(item, [self.titles.get(item).unwrap_or(&""), ""])).collect(),
+            candidates: ranked
+                .take(candidates)
+                .map(|item| one_line(item, [self.titles.get(item).unwrap_or(&""), ""]))
+                .collect(),
             ..Default::default()
         }
     }
@@ -117,7 +143,8 @@ mod tests {
     #[test]
     fn recent_neighbours_come_first_then_popular_items_and_no_answer_leaks() {
         let item = |id: char| Item { id: id.into(), text: String::new(), title: String::new() };
-        let histories = ["abZ", "axY", "byY", "pY", "pY", "qY"].map(|ids| History { id: Value::Null, items: ids.chars().map(item).collect() });
+        let histories = ["abZ", "axY", "byY", "pY", "pY", "qY"]
+            .map(|ids| History { id: Value::Null, items: ids.chars().map(item).collect() });
         let record = Graph::new(&histories, 1).record(&histories[0], 4);
         assert_eq!((record.document.as_str(), record.answers), ("a\n\nb", vec!["Z".into()]));
         assert_eq!(record.candidates, ["y", "x", "p", "q"]);

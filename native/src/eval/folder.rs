@@ -37,9 +37,15 @@ impl Folder {
     }
 
     /// Sums up these runs, and writes `report.json` and `report.html`.
-    pub fn report(&self, model: &str, device: &str, keys: impl IntoIterator<Item = Key>) -> Result<Report> {
+    pub fn report(
+        &self,
+        model: &str,
+        device: &str,
+        keys: impl IntoIterator<Item = Key>,
+    ) -> Result<Report> {
         let (journal, places) = &*self.results();
-        let outcomes = keys.into_iter().filter_map(|key| Some(&journal.entries()[*places.get(&key)?]));
+        let outcomes =
+            keys.into_iter().filter_map(|key| Some(&journal.entries()[*places.get(&key)?]));
         let report = Report::new(model, device, &Vec::from_iter(outcomes));
         journal.write_beside("report.json", &serde_json::to_vec_pretty(&report)?)?;
         journal.write_beside("report.html", html::page(&report).as_bytes())?;

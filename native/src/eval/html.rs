@@ -18,12 +18,18 @@ pub(super) fn page(report: &Report) -> String {
         attention(report),
     ];
     let introduction = format!("On {}. Lines are 95% bootstrap intervals.", report.device);
-    present::page(&report.model, &introduction, &(present::html_table(&report.table()) + &plots.concat()))
+    present::page(
+        &report.model,
+        &introduction,
+        &(present::html_table(&report.table()) + &plots.concat()),
+    )
 }
 
 /// A bar for each run's macro average.
 fn intervals(report: &Report, title: &str, value: fn(&Summary) -> Option<Estimate>) -> String {
-    let row = |run: &Run| Some((format!("{}, {} tokens", run.variant, run.max_tokens), value(&run.r#macro)?));
+    let row = |run: &Run| {
+        Some((format!("{}, {} tokens", run.variant, run.max_tokens), value(&run.r#macro)?))
+    };
     present::bars(title, &Vec::from_iter(report.runs.iter().filter_map(row)), [0.0, 1.0])
 }
 
@@ -54,4 +60,3 @@ fn attention(report: &Report) -> String {
         &shapes,
     )
 }
-

@@ -152,7 +152,14 @@ impl Plan {
             for key in self.pending(case, folder) {
                 let method = self.method(&key);
                 let has_attention = self.has_attention && key.variant == Variant::Default;
-                folder.add(Outcome::measure(asker, index, &case.record, &method, has_attention, key)?)?;
+                folder.add(Outcome::measure(
+                    asker,
+                    index,
+                    &case.record,
+                    &method,
+                    has_attention,
+                    key,
+                )?)?;
                 bar.inc(1);
             }
             Ok(())

@@ -30,7 +30,11 @@ impl Models {
             ensure!(self.precision == super::Precision::Int8, "a pack runs only in int8");
             return packs::read(name);
         }
-        ensure!(name.is_dir(), "the actor {} is not `fast`, `accurate`, a folder or a pack", name.display());
+        ensure!(
+            name.is_dir(),
+            "the actor {} is not `fast`, `accurate`, a folder or a pack",
+            name.display()
+        );
         let load = || {
             let folder = Source::Folder(name.into());
             folder.file("head.safetensors")?;
@@ -41,10 +45,15 @@ impl Models {
 
     /// `fast`, `accurate`, an actor's folder, or a backbone in a folder or on the hub.
     pub fn unpacked(&self, name: &str) -> Result<Unpacked> {
-        ensure!(!Path::new(name).is_file(), "{name} is a file, and a pack cannot be trained; name the actor's folder");
+        ensure!(
+            !Path::new(name).is_file(),
+            "{name} is a file, and a pack cannot be trained; name the actor's folder"
+        );
         match actor_role(name) {
             Some(role) => self.unpacked_role(role),
-            None => self.unpack(&self.source(name), name).with_context(|| format!("the model {name}")),
+            None => {
+                self.unpack(&self.source(name), name).with_context(|| format!("the model {name}"))
+            }
         }
     }
 
@@ -63,16 +72,27 @@ impl Models {
         let (mut checkpoint, backbone) = if is_whole {
             (Checkpoint::backbone(source.backbone()?)?, name.to_owned())
         } else {
-            let config = source.file("adapter_config.json").or_else(|_| source.file("config.json"))?;
-            let base = Checkpoint::backbone(self.source_of_backbone(Path::new(name), &config)?.backbone()?)?;
-            let (named, adapter) = (adapter_backbone(&config)?, source.file("adapter_model.safetensors")?);
+            let config =
+                source.file("adapter_config.json").or_else(|_| source.file("config.json"))?;
+            let base = Checkpoint::backbone(
+                self.source_of_backbone(Path::new(name), &config)?.backbone()?,
+            )?;
+            let (named, adapter) =
+                (adapter_backbone(&config)?, source.file("adapter_model.safetensors")?);
             let beside = Path::new(name).join(&named);
-            (base.with_adapter(&config, &adapter)?, if beside.is_dir() { beside.display().to_string() } else { named })
+            (
+                base.with_adapter(&config, &adapter)?,
+                if beside.is_dir() { beside.display().to_string() } else { named },
+            )
         };
-        if matches!(source, Source::Folder(_)) && let Some(head) = source.optional("head.safetensors")? {
+        if matches!(source, Source::Folder(_))
+            && let Some(head) = source.optional("head.safetensors")?
+        {
             checkpoint = checkpoint.with_head(&head)?;
         }
-        let backbone = Path::new(&backbone).canonicalize().map_or(backbone, |folder| folder.display().to_string());
+        let backbone = Path::new(&backbone)
+            .canonicalize()
+            .map_or(backbone, |folder| folder.display().to_string());
         Ok(Unpacked { checkpoint, backbone })
     }
 }

@@ -10,8 +10,8 @@ mod source;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
 pub use actor::Unpacked;
+use anyhow::{Result, bail};
 pub use decoder::Decoder;
 use h2s_core::engine::Bits;
 use h2s_core::engine::device::Device;
@@ -59,13 +59,15 @@ pub struct Models {
 impl Models {
     /// The default pipeline: `fast` scans, embeddings help to rank, and `accurate` decides.
     pub fn highlighter(&self, device: &Device) -> Result<Highlighter> {
-        let (judge, ranker) = rayon::join(|| self.load(Role::Accurate, device), || self.ranker(device));
+        let (judge, ranker) =
+            rayon::join(|| self.load(Role::Accurate, device), || self.ranker(device));
         Ok(ranker?.with_judge(judge?)?)
     }
 
     /// The same without `accurate`.
     pub(crate) fn ranker(&self, device: &Device) -> Result<Highlighter> {
-        Ok(Highlighter::new(self.load(Role::Fast, device)?)?.with_embedder(self.load(Role::Embedder, device)?)?)
+        Ok(Highlighter::new(self.load(Role::Fast, device)?)?
+            .with_embedder(self.load(Role::Embedder, device)?)?)
     }
 
     fn load(&self, role: Role, device: &Device) -> Result<Model> {

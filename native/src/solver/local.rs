@@ -72,7 +72,12 @@ impl Local {
     }
 
     fn ensure_room(&self, tokens: usize) -> Result<()> {
-        memory::ensure((tokens as u64).saturating_mul(self.token_bytes), self.cache_bytes, &format!("the cache of {tokens} tokens"), "lower --context")
+        memory::ensure(
+            (tokens as u64).saturating_mul(self.token_bytes),
+            self.cache_bytes,
+            &format!("the cache of {tokens} tokens"),
+            "lower --context",
+        )
     }
 
     /// The log-probability that the reply begins with `answer`, and the tokens read.
@@ -93,7 +98,9 @@ impl Local {
     ) -> Result<Vec<Completion>> {
         let mut model = self.model();
         let prompt = model.prompt(messages)?;
-        self.ensure_room(prompt.len().saturating_add(guides.len().saturating_mul(sampling.most_tokens)))?;
+        self.ensure_room(
+            prompt.len().saturating_add(guides.len().saturating_mul(sampling.most_tokens)),
+        )?;
         let outputs = block_on(model.generate(&prompt, guides, sampling, report))?.into_iter();
         Ok(outputs
             .map(|output| Completion {

@@ -219,7 +219,9 @@ impl Remote {
             ));
             match failure.retry.map(|asked| asked.max(FIRST_PAUSE * 2u32.pow(attempt.min(6)))) {
                 Some(pause) if pause > LONGEST_PAUSE => {
-                    return Err(Outage(format!("{cause}; it asks to wait {} s", pause.as_secs())).into());
+                    return Err(
+                        Outage(format!("{cause}; it asks to wait {} s", pause.as_secs())).into()
+                    );
                 }
                 Some(pause) if attempt < self.settings.retries => std::thread::sleep(pause),
                 Some(_) => return Err(Outage(cause).into()),

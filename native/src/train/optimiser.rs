@@ -36,8 +36,15 @@ impl Optimiser {
     }
 
     /// Returns the gradient's norm before clipping. If that is not finite, nothing changes.
-    pub fn step(&mut self, parameters: &mut Parameters, gradients: &Gradients, tuning: &Tuning, step: usize) -> Result<f64> {
-        let norm = gradients.iter().flatten().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+    pub fn step(
+        &mut self,
+        parameters: &mut Parameters,
+        gradients: &Gradients,
+        tuning: &Tuning,
+        step: usize,
+    ) -> Result<f64> {
+        let norm =
+            gradients.iter().flatten().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
         ensure!(norm.is_finite(), "the gradient is not a number; start again with a lower `rate`");
         self.updates += 1;
         let clipped = (tuning.clip / norm).min(1.0) as f32;
@@ -49,13 +56,17 @@ impl Optimiser {
             // Gains and biases do not decay.
             let kept = if slot.shape[0] > 1 { 1.0 - rate * tuning.decay as f32 } else { 1.0 };
             let at = slot.index;
-            let each = (&mut parameters.values[at], &mut means[at], &mut squares[at], &gradients[at]);
-            each.into_par_iter().with_min_len(1 << 16).for_each(|(value, mean, square, gradient)| {
-                let gradient = gradient * clipped;
-                *mean += (1.0 - BETAS[0]) * (gradient - *mean);
-                *square += (1.0 - BETAS[1]) * (gradient * gradient - *square);
-                *value = *value * kept - rate * *mean / first / ((*square / second).sqrt() + EPSILON);
-            });
+            let each =
+                (&mut parameters.values[at], &mut means[at], &mut squares[at], &gradients[at]);
+            each.into_par_iter().with_min_len(1 << 16).for_each(
+                |(value, mean, square, gradient)| {
+                    let gradient = gradient * clipped;
+                    *mean += (1.0 - BETAS[0]) * (gradient - *mean);
+                    *square += (1.0 - BETAS[1]) * (gradient * gradient - *square);
+                    *value = *value * kept
+                        - rate * *mean / first / ((*square / second).sqrt() + EPSILON);
+                },
+            );
         }
         Ok(norm)
     }

@@ -52,7 +52,12 @@ pub(super) fn factor_names(map: &str) -> [String; 2] {
 }
 
 fn layer_of(name: &str) -> Option<usize> {
-    name.strip_prefix("layers.").or(name.strip_prefix("encoder.layer."))?.split('.').next()?.parse().ok()
+    name.strip_prefix("layers.")
+        .or(name.strip_prefix("encoder.layer."))?
+        .split('.')
+        .next()?
+        .parse()
+        .ok()
 }
 
 impl Parameters {
@@ -67,56 +72,98 @@ impl Parameters {
             );
         }
         let (base, adapter) = if is_lora { start.clone() } else { start.clone().merged() }.split();
-        let layers = base.tensors().keys().filter_map(|name| layer_of(name)).max().map_or(0, |last| last + 1);
-        let lowest_layer = if tuning.layers == 0 { 0 } else { layers.saturating_sub(tuning.layers) };
+        let layers = base
+            .tensors()
+            .keys()
+            .filter_map(|name| layer_of(name))
+            .max()
+            .map_or(0, |last| last + 1);
+        let lowest_layer =
+            if tuning.layers == 0 { 0 } else { layers.saturating_sub(tuning.layers) };
         let mut rng = rng_for(tuning.seed, "factors", 0);
         let mut tensors = BTreeMap::new();
         for (name, weights) in base.tensors() {
             let [outputs, inputs] = weights.shape();
-            let is_high = layer_of(name).map_or(lowest_layer == 0 || !name.starts_with("embed"), |layer| layer >= lowest_layer);
+            let is_high = layer_of(name)
+                .map_or(lowest_layer == 0 || !name.starts_with("embed"), |layer| {
+                    layer >= lowest_layer
+                });
             let is_own = match name.strip_prefix(HEAD) {
                 Some(part) => part != "temperature",
+                None if name == "lm_head.weight" => !is_lora && !base.is_actor(),
                 None => !is_lora && is_high && !name.ends_with("position_ids"),
             };
             if is_own {
                 tensors.insert(name.clone(), (weights.clone(), true));
             }
-            let is_target = is_lora && is_high && layer_of(name).is_some() && outputs > 1
-                && (tuning.targets == Targets::All || name.contains("attn") || name.contains("attention"));
+            let is_target = is_lora
+                && is_high
+                && layer_of(name).is_some()
+                && outputs > 1
+                && (tuning.targets == Targets::All
+                    || name.contains("attn")
+                    || name.contains("attention"));
             // As PEFT starts them: their product is zero.
             let fresh = || {
                 let bound = (inputs as f32).sqrt().recip();
                 let a = (0..tuning.rank * inputs).map(|_| (2.0 * rng.f32() - 1.0) * bound);
-                [Weights::from_f32(tuning.rank, vec![0.0; outputs * tuning.rank]), Weights::from_f32(inputs, a.collect())]
+                [
+                    Weights::from_f32(tuning.rank, vec![0.0; outputs * tuning.rank]),
+                    Weights::from_f32(inputs, a.collect()),
+                ]
             };
             let factors = adapter.factors.get(name).cloned().or_else(|| is_target.then(fresh));
             let names = factor_names(name.trim_end_matches(".weight"));
-            tensors.extend(names.into_iter().zip(factors.into_iter().flatten().map(|factor| (factor, is_target))));
+            tensors.extend(
+                names
+                    .into_iter()
+                    .zip(factors.into_iter().flatten().map(|factor| (factor, is_target))),
+            );
         }
         let values = tensors.values().map(|(weights, _)| weights.to_f32()).collect();
-        let slot = |(index, (name, (weights, is_trained))): (_, (_, (Weights, _)))| (name, Slot { index, shape: weights.shape(), is_trained });
+        let slot = |(index, (name, (weights, is_trained))): (_, (_, (Weights, _)))| {
+            (name, Slot { index, shape: weights.shape(), is_trained })
+        };
         let slots = Arc::new(tensors.into_iter().enumerate().map(slot).collect());
         Ok((Self { slots, values, lowest_layer }, base))
     }
 
     /// How many values are trained.
     pub fn trained(&self) -> usize {
-        self.slots.values().filter(|slot| slot.is_trained).map(|slot| slot.shape[0] * slot.shape[1]).sum()
+        self.slots
+            .values()
+            .filter(|slot| slot.is_trained)
+            .map(|slot| slot.shape[0] * slot.shape[1])
+            .sum()
     }
 
     /// The files that we, transformers and PEFT load: an adapter for the backbone `base_name`, or
     /// the whole model, and any head.
-    pub fn export(&self, base: &Checkpoint, base_name: &str, tuning: &Tuning) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    pub fn export(
+        &self,
+        base: &Checkpoint,
+        base_name: &str,
+        tuning: &Tuning,
+    ) -> Result<Vec<(&'static str, Vec<u8>)>> {
         let entry = |name: String, [rows, cols]: [usize; 2], values| {
-            let is_vector = rows == 1 && !name.ends_with("head.weight") && !name.contains(".lora_") && !name.contains("_embeddings");
+            let is_vector = rows == 1
+                && !name.ends_with("head.weight")
+                && !name.contains(".lora_")
+                && !name.contains("_embeddings");
             (name, if is_vector { vec![cols] } else { vec![rows, cols] }, values)
         };
         let is_lora = tuning.weights == Trained::Lora;
-        let is_carried = |name: &String| !self.slots.contains_key(name) && (!is_lora || name.starts_with(HEAD));
+        let is_carried =
+            |name: &String| !self.slots.contains_key(name) && (!is_lora || name.starts_with(HEAD));
         let carried = base.tensors().iter().filter(|(name, _)| is_carried(name));
-        let carried = Vec::from_iter(carried.map(|(name, weights)| (name, weights.shape(), weights.to_f32())));
-        let all = (self.slots.iter().map(|(name, slot)| (name, slot.shape, self.values[slot.index].as_slice())))
-            .chain(carried.iter().map(|(name, shape, values)| (*name, *shape, values.as_slice())));
+        let carried = Vec::from_iter(
+            carried.map(|(name, weights)| (name, weights.shape(), weights.to_f32())),
+        );
+        let all = (self
+            .slots
+            .iter()
+            .map(|(name, slot)| (name, slot.shape, self.values[slot.index].as_slice())))
+        .chain(carried.iter().map(|(name, shape, values)| (*name, *shape, values.as_slice())));
         let (mut head, mut rest) = (Vec::new(), Vec::new());
         let prefix = if is_lora { "base_model.model." } else { "" };
         for (name, shape, values) in all {
@@ -127,7 +174,9 @@ impl Parameters {
         }
         let file = |entries| serialise(entries, tuning.save_f16, FORMAT_NOTE);
         let mut files = if is_lora {
-            let targets = Vec::from_iter(self.slots.keys().filter_map(|name| name.strip_suffix(".lora_A.weight")));
+            let targets = Vec::from_iter(
+                self.slots.keys().filter_map(|name| name.strip_suffix(".lora_A.weight")),
+            );
             let config = json!({
                 "peft_type": "LORA",
                 "base_model_name_or_path": base_name,
@@ -135,10 +184,17 @@ impl Parameters {
                 "lora_alpha": tuning.alpha,
                 "target_modules": targets,
             });
-            vec![("adapter_config.json", serde_json::to_vec_pretty(&config)?), ("adapter_model.safetensors", file(rest)?)]
+            vec![
+                ("adapter_config.json", serde_json::to_vec_pretty(&config)?),
+                ("adapter_model.safetensors", file(rest)?),
+            ]
         } else {
             let [config, tokenizer] = base.files().map(|file| file.to_vec());
-            vec![("config.json", config), ("tokenizer.json", tokenizer), ("model.safetensors", file(rest)?)]
+            vec![
+                ("config.json", config),
+                ("tokenizer.json", tokenizer),
+                ("model.safetensors", file(rest)?),
+            ]
         };
         if !head.is_empty() {
             files.push(("head.safetensors", file(head)?));

@@ -115,18 +115,31 @@ impl Tuning {
     pub(super) fn check(&self) -> Result<()> {
         let Self { batch, rank, held_out, validate_every, .. } = *self;
         within(&[("steps", self.steps as f64)], 0.0..=1e9)?;
-        let counts = [("batch", batch), ("rank", rank), ("held_out", held_out), ("validate_every", validate_every)];
+        let counts = [
+            ("batch", batch),
+            ("rank", rank),
+            ("held_out", held_out),
+            ("validate_every", validate_every),
+        ];
         within(&counts.map(|(name, count)| (name, count as f64)), 1.0..=1e6)?;
         within(&[("dropout", self.dropout)], 0.0..=0.9)?;
         let Self { rate, head_rate, warmup, decay, .. } = *self;
-        within(&[("rate", rate), ("head_rate", head_rate), ("warmup", warmup), ("decay", decay)], 0.0..=1.0)?;
+        within(
+            &[("rate", rate), ("head_rate", head_rate), ("warmup", warmup), ("decay", decay)],
+            0.0..=1.0,
+        )?;
         within(&[("alpha", self.alpha), ("clip", self.clip)], 1e-6..=1e6)
     }
 }
 
 pub(super) fn within(settings: &[(&str, f64)], range: std::ops::RangeInclusive<f64>) -> Result<()> {
     for (name, value) in settings {
-        ensure!(range.contains(value), "`{name}` must be from {} to {}, not {value}", range.start(), range.end());
+        ensure!(
+            range.contains(value),
+            "`{name}` must be from {} to {}, not {value}",
+            range.start(),
+            range.end()
+        );
     }
     Ok(())
 }
@@ -136,7 +149,8 @@ pub fn overlay<T: Serialize + DeserializeOwned>(preset: &T, changes: &toml::Tabl
     let mut settings = serde_json::to_value(preset)?;
     // One at a time, so that an error can name its setting.
     for (name, value) in changes {
-        *settings.get_mut(name).with_context(|| format!("there is no setting `{name}`"))? = serde_json::to_value(value)?;
+        *settings.get_mut(name).with_context(|| format!("there is no setting `{name}`"))? =
+            serde_json::to_value(value)?;
         T::deserialize(&settings).with_context(|| format!("the setting `{name}`"))?;
     }
     Ok(T::deserialize(settings)?)

@@ -24,8 +24,17 @@ pub(super) struct Split {
 impl Split {
     /// Without `validation`, whole documents are held out, unless there is only one.
     /// Without `shares`, every record is equally likely.
-    pub fn new(mut sets: Vec<Vec<Record>>, validation: Option<Vec<Record>>, shares: &[f64], tuning: &Tuning) -> Result<Self> {
-        ensure!(shares.is_empty() || shares.len() == sets.len(), "`shares` needs one number for each of the {} data files", sets.len());
+    pub fn new(
+        mut sets: Vec<Vec<Record>>,
+        validation: Option<Vec<Record>>,
+        shares: &[f64],
+        tuning: &Tuning,
+    ) -> Result<Self> {
+        ensure!(
+            shares.is_empty() || shares.len() == sets.len(),
+            "`shares` needs one number for each of the {} data files",
+            sets.len()
+        );
         let sizes = |sets: &[Vec<Record>]| Vec::from_iter(sets.iter().map(|set| set.len() as f64));
         let mut shares = if shares.is_empty() { sizes(&sets) } else { shares.into() };
         let validation = validation.unwrap_or_else(|| hold_out(&mut sets, &shares, tuning));
@@ -68,13 +77,20 @@ pub(super) fn pick(shares: &[f64], rng: &mut fastrand::Rng) -> usize {
 }
 
 fn hold_out(sets: &mut [Vec<Record>], shares: &[f64], tuning: &Tuning) -> Vec<Record> {
-    let documents = |sets: &[Vec<Record>]| HashSet::<&str>::from_iter(sets.iter().flatten().map(|record| record.document.as_str())).len();
+    let documents = |sets: &[Vec<Record>]| {
+        HashSet::<&str>::from_iter(sets.iter().flatten().map(|record| record.document.as_str()))
+            .len()
+    };
     let (total, mut left) = (sets.iter().map(Vec::len).sum::<usize>(), documents(sets));
     let wanted = tuning.held_out.min(total.div_ceil(MOST_HELD_OUT));
     let (mut rng, mut held, mut removed) = (rng_for(tuning.seed, "validation", 0), Vec::new(), 0);
     let is_single = left == 1;
-    while held.len() < wanted && (is_single || (left > 1 && removed < total.div_ceil(MOST_HELD_OUT))) {
-        let shares = Vec::from_iter(shares.iter().zip(&*sets).map(|(share, set)| share * f64::from(!set.is_empty())));
+    while held.len() < wanted
+        && (is_single || (left > 1 && removed < total.div_ceil(MOST_HELD_OUT)))
+    {
+        let shares = Vec::from_iter(
+            shares.iter().zip(&*sets).map(|(share, set)| share * f64::from(!set.is_empty())),
+        );
         let set = &mut sets[pick(&shares, &mut rng)];
         if set.is_empty() {
             break;
@@ -82,7 +98,9 @@ fn hold_out(sets: &mut [Vec<Record>], shares: &[f64], tuning: &Tuning) -> Vec<Re
         let mut taken = vec![set.swap_remove(rng.usize(..set.len()))];
         if !is_single {
             let document = taken[0].document.clone();
-            sets.iter_mut().for_each(|set| taken.extend(set.extract_if(.., |record| record.document == document)));
+            sets.iter_mut().for_each(|set| {
+                taken.extend(set.extract_if(.., |record| record.document == document))
+            });
             left -= 1;
         }
         removed += taken.len();
@@ -99,12 +117,25 @@ mod tests {
     fn no_document_is_on_both_sides_and_an_epoch_draws_each_record_once() {
         let mut rng = fastrand::Rng::with_seed(0);
         for seed in 0..50 {
-            let record = |id: usize| Record { id: id.into(), document: (id % 2 + 2 * rng.usize(..6)).to_string(), ..Default::default() };
+            let record = |id: usize| Record {
+                id: id.into(),
+                document: (id % 2 + 2 * rng.usize(..6)).to_string(),
+                ..Default::default()
+            };
             let records = Vec::from_iter((0..2 + seed as usize).map(record));
-            let split = Split::new(vec![records], None, &[], &Tuning { seed, ..Default::default() }).unwrap();
-            assert!(split.records().all(|kept| split.validation.iter().all(|held| held.document != kept.document)));
+            let split =
+                Split::new(vec![records], None, &[], &Tuning { seed, ..Default::default() })
+                    .unwrap();
+            assert!(
+                split
+                    .records()
+                    .all(|kept| split.validation.iter().all(|held| held.document != kept.document))
+            );
             let count = split.records().count();
-            assert_eq!(HashSet::<_>::from_iter(split.draws().take(count).map(|record| &record.id)).len(), count);
+            assert_eq!(
+                HashSet::<_>::from_iter(split.draws().take(count).map(|record| &record.id)).len(),
+                count
+            );
         }
     }
 }

@@ -15,7 +15,9 @@ use futures::FutureExt;
 use rayon::prelude::*;
 
 pub use self::tensor::Tensor;
-use super::{Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights};
+use super::{
+    Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights,
+};
 use crate::Result;
 
 /// Rows given to one thread at a time: enough to outweigh the hand-over.
@@ -178,6 +180,9 @@ impl Inference for Cpu {
 
     fn sample(&self, logits: &Tensor, draws: &[Draw]) -> Tensor {
         let sample = |(logits, draw)| rows::sample(logits, draw);
-        Tensor::new(2, logits.values.par_chunks(logits.cols).zip(draws).flat_map_iter(sample).collect())
+        Tensor::new(
+            2,
+            logits.values.par_chunks(logits.cols).zip(draws).flat_map_iter(sample).collect(),
+        )
     }
 }

@@ -1,7 +1,9 @@
 //! Arithmetic within one row.
 
 use rten_simd::{SimdOp, SimdUnaryOp};
-use rten_vecmath::{Gelu, Silu, MaxNum, Normalize, NormalizeOptions, Sum, SumExpSub, SumSquare, SumSquareSub};
+use rten_vecmath::{
+    Gelu, MaxNum, Normalize, NormalizeOptions, Silu, Sum, SumExpSub, SumSquare, SumSquareSub,
+};
 
 use super::Cpu;
 use crate::engine::simd::vectorised;

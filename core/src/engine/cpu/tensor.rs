@@ -63,7 +63,11 @@ impl Tensor {
     }
 
     /// Starts from zeros and lets `fill` write each row.
-    pub(super) fn from_rows(rows: usize, cols: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Self {
+    pub(super) fn from_rows(
+        rows: usize,
+        cols: usize,
+        fill: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Self {
         Self::new(cols, vec![0.0; rows * cols]).map_rows(fill)
     }
 

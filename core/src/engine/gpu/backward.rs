@@ -47,7 +47,12 @@ impl Gpu {
     }
 
     /// `activate.wgsl` on a map's outputs of this shape.
-    pub fn plan_activate(&self, shape: [usize; 2], activation: Activation, is_backward: bool) -> Launch {
+    pub fn plan_activate(
+        &self,
+        shape: [usize; 2],
+        activation: Activation,
+        is_backward: bool,
+    ) -> Launch {
         let params = params::Activate {
             quads: activation.columns(shape[1]) as u32 / 4,
             activation: activation as u32,
@@ -63,15 +68,31 @@ impl Gpu {
     }
 
     /// `score_backward.wgsl` on layers of this shape.
-    pub fn plan_score_backward(&self, shape: [usize; 2], shares: [f32; 4], centres: bool, epsilon: f32) -> Launch {
+    pub fn plan_score_backward(
+        &self,
+        shape: [usize; 2],
+        shares: [f32; 4],
+        centres: bool,
+        epsilon: f32,
+    ) -> Launch {
         let kernel = Kernel::Backward(Backward::Score { subgroups: self.has(Features::SUBGROUP) });
         Launch { kernel, ..self.plan_score(shape, shares, centres, [epsilon, 0.0, 1.0]) }
     }
 
     /// The kernel for the queries' gradient, then the one for the keys' and the values'.
-    pub fn plan_attention_backward(&self, rows: usize, shared: usize, heads: Heads, reach: Reach) -> [Launch; 2] {
+    pub fn plan_attention_backward(
+        &self,
+        rows: usize,
+        shared: usize,
+        heads: Heads,
+        reach: Reach,
+    ) -> [Launch; 2] {
         let head_size = heads.size;
-        [(Backward::Queries { head_size }, heads.queries), (Backward::Keys { head_size }, heads.keys)].map(|(kernel, count)| Launch {
+        [
+            (Backward::Queries { head_size }, heads.queries),
+            (Backward::Keys { head_size }, heads.keys),
+        ]
+        .map(|(kernel, count)| Launch {
             kernel: Kernel::Backward(kernel),
             workgroups: [rows.div_ceil(TILE), count],
             ..self.plan_attention(rows, shared, heads, reach, false)

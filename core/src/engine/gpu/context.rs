@@ -51,7 +51,17 @@ impl Context {
         let recorder = Mutex::new(Recorder::new(device.clone(), queue.clone()));
         let (info, readbacks) = (adapter.get_info(), AtomicU32::new(1));
         let adapter = adapter.clone();
-        Ok(Self { info, features, largest_binding, adapter, device, queue, recorder, failure, readbacks })
+        Ok(Self {
+            info,
+            features,
+            largest_binding,
+            adapter,
+            device,
+            queue,
+            recorder,
+            failure,
+            readbacks,
+        })
     }
 
     pub fn handles(&self) -> (&wgpu::Adapter, &wgpu::Device, &wgpu::Queue) {

@@ -28,12 +28,19 @@ pub enum Product {
 pub enum Kernel {
     Embed(Storage),
     Linear(Storage, Product),
-    Norm { subgroups: bool },
+    Norm {
+        subgroups: bool,
+    },
     NormHeads,
     Rotary,
     StoreKeys,
-    Attention { head_size: usize, few_rows: bool },
-    ScoreTokens { subgroups: bool },
+    Attention {
+        head_size: usize,
+        few_rows: bool,
+    },
+    ScoreTokens {
+        subgroups: bool,
+    },
     MeanPool,
     Sample,
     #[cfg(not(target_arch = "wasm32"))]
@@ -58,15 +65,26 @@ impl Kernel {
         match self {
             Self::Embed(storage) => storage.source() + wgsl!("embed"),
             Self::Linear(storage, product) => {
-                product.source() + &storage.source() + wgsl!("shared/activations") + wgsl!("shared/linear_ends")
+                product.source()
+                    + &storage.source()
+                    + wgsl!("shared/activations")
+                    + wgsl!("shared/linear_ends")
             }
-            Self::Norm { subgroups } => row_norm(subgroups) + wgsl!("shared/norm_ends") + wgsl!("norm"),
+            Self::Norm { subgroups } => {
+                row_norm(subgroups) + wgsl!("shared/norm_ends") + wgsl!("norm")
+            }
             Self::NormHeads => wgsl!("norm_heads").into(),
             Self::Rotary => wgsl!("rotary").into(),
             Self::StoreKeys => wgsl!("store_keys").into(),
-            Self::Attention { head_size, few_rows: true } => attention_ends(head_size) + wgsl!("attention_few"),
-            Self::Attention { head_size, few_rows: false } => attention_ends(head_size) + wgsl!("attention"),
-            Self::ScoreTokens { subgroups } => row_norm(subgroups) + wgsl!("shared/mixed_layers") + wgsl!("score_tokens"),
+            Self::Attention { head_size, few_rows: true } => {
+                attention_ends(head_size) + wgsl!("attention_few")
+            }
+            Self::Attention { head_size, few_rows: false } => {
+                attention_ends(head_size) + wgsl!("attention")
+            }
+            Self::ScoreTokens { subgroups } => {
+                row_norm(subgroups) + wgsl!("shared/mixed_layers") + wgsl!("score_tokens")
+            }
             Self::MeanPool => wgsl!("mean_pool").into(),
             Self::Sample => wgsl!("sample").into(),
             #[cfg(not(target_arch = "wasm32"))]
@@ -83,9 +101,15 @@ impl Backward {
         match self {
             Self::Product(product) => product.source() + wgsl!("shared/product_ends"),
             Self::Activate => [wgsl!("shared/activations"), wgsl!("activate")].concat(),
-            Self::Norm { subgroups } => norm(subgroups) + wgsl!("shared/norm_ends") + wgsl!("norm_backward"),
-            Self::Score { subgroups } => norm(subgroups) + wgsl!("shared/mixed_layers") + wgsl!("score_backward"),
-            Self::Queries { head_size } => attention(head_size) + wgsl!("attention_backward_queries"),
+            Self::Norm { subgroups } => {
+                norm(subgroups) + wgsl!("shared/norm_ends") + wgsl!("norm_backward")
+            }
+            Self::Score { subgroups } => {
+                norm(subgroups) + wgsl!("shared/mixed_layers") + wgsl!("score_backward")
+            }
+            Self::Queries { head_size } => {
+                attention(head_size) + wgsl!("attention_backward_queries")
+            }
             Self::Keys { head_size } => attention(head_size) + wgsl!("attention_backward_keys"),
         }
     }

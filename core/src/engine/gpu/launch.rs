@@ -20,11 +20,20 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(super) fn new(kernel: Kernel, params: impl NoUninit, workgroups: [usize; 2], work: u64) -> Self {
+    pub(super) fn new(
+        kernel: Kernel,
+        params: impl NoUninit,
+        workgroups: [usize; 2],
+        work: u64,
+    ) -> Self {
         Self { kernel, params: bytes_of(&params).into(), workgroups, work }
     }
 
-    pub(super) fn for_each_row(kernel: Kernel, params: impl NoUninit, [rows, cols]: [usize; 2]) -> Self {
+    pub(super) fn for_each_row(
+        kernel: Kernel,
+        params: impl NoUninit,
+        [rows, cols]: [usize; 2],
+    ) -> Self {
         Self::new(kernel, params, [rows, 1], (rows * cols) as u64)
     }
 }
@@ -32,7 +41,9 @@ impl Launch {
 /// For each row: its sequence's first slot, the slot after its last, its own slot, its position.
 pub fn places(segments: &[Segment]) -> Vec<[u32; 4]> {
     let rows = |&Segment { length, position, slot, first_slot }| {
-        (0..length).map(move |nth| [first_slot, slot + length, slot + nth, position + nth].map(|n| n as u32))
+        (0..length).map(move |nth| {
+            [first_slot, slot + length, slot + nth, position + nth].map(|n| n as u32)
+        })
     };
     segments.iter().flat_map(rows).collect()
 }
@@ -41,7 +52,11 @@ impl Gpu {
     /// `norm.wgsl` on an input of this shape.
     pub fn plan_norm(&self, shape: [usize; 2], centres: bool, epsilon: f32) -> Launch {
         let params = params::Norm { quads: shape[1] as u32 / 4, centres: centres.into(), epsilon };
-        Launch::for_each_row(Kernel::Norm { subgroups: self.has(Features::SUBGROUP) }, params, shape)
+        Launch::for_each_row(
+            Kernel::Norm { subgroups: self.has(Features::SUBGROUP) },
+            params,
+            shape,
+        )
     }
 
     /// `rotary.wgsl` on a `qkv` of this shape.
@@ -55,7 +70,14 @@ impl Gpu {
     }
 
     /// The attention kernel that suits this many rows.
-    pub fn plan_attention(&self, rows: usize, shared: usize, heads: Heads, reach: Reach, is_cached: bool) -> Launch {
+    pub fn plan_attention(
+        &self,
+        rows: usize,
+        shared: usize,
+        heads: Heads,
+        reach: Reach,
+        is_cached: bool,
+    ) -> Launch {
         let params = params::Attention {
             rows: rows as u32,
             query_heads: heads.queries as u32,
@@ -71,9 +93,16 @@ impl Gpu {
     }
 
     /// `score_tokens.wgsl` on layers of this shape, mixed by `shares`.
-    pub fn plan_score(&self, [rows, cols]: [usize; 2], shares: [f32; 4], centres: bool, [epsilon, logit_bias, temperature]: [f32; 3]) -> Launch {
+    pub fn plan_score(
+        &self,
+        [rows, cols]: [usize; 2],
+        shares: [f32; 4],
+        centres: bool,
+        [epsilon, logit_bias, temperature]: [f32; 3],
+    ) -> Launch {
         let (quads, centres) = (cols as u32 / 4, centres.into());
-        let params = params::ScoreTokens { shares, quads, centres, epsilon, logit_bias, temperature };
+        let params =
+            params::ScoreTokens { shares, quads, centres, epsilon, logit_bias, temperature };
         let kernel = Kernel::ScoreTokens { subgroups: self.has(Features::SUBGROUP) };
         Launch::for_each_row(kernel, params, [rows, 1])
     }

@@ -27,7 +27,9 @@ use self::kernel::{Product, Storage};
 pub use self::launch::{Launch, places};
 use self::matrix::Matrix;
 use self::pool::Lease;
-use super::{Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights};
+use super::{
+    Activation, Draw, Engine, Heads, Inference, Linear, Norm, Reach, ScoreHead, Segment, Weights,
+};
 use crate::{Error, Result};
 
 /// Rows and outputs of a workgroup of `linear.wgsl`, and queries of one of `attention.wgsl`.
@@ -106,7 +108,13 @@ impl Gpu {
     }
 
     /// Records a kernel that takes one workgroup for each row of `out`.
-    fn for_each_row(&self, kernel: Kernel, params: impl NoUninit, inputs: &[&Buffer], out: &Tensor) {
+    fn for_each_row(
+        &self,
+        kernel: Kernel,
+        params: impl NoUninit,
+        inputs: &[&Buffer],
+        out: &Tensor,
+    ) {
         self.record(Launch::for_each_row(kernel, params, out.shape()), inputs, &out.buffer);
     }
 
@@ -227,8 +235,10 @@ impl Engine for Gpu {
             };
             let workgroups = [shard.rows.div_ceil(tile_outputs), x.rows.div_ceil(tile_rows)];
             let work = (x.rows * x.cols) as u64 * shard.rows as u64;
-            let launch = Launch::new(Kernel::Linear(weights.storage, product), params, workgroups, work);
-            let inputs = [&x.buffer, &shard.values, &shard.scales, bias, &residual.unwrap_or(x).buffer];
+            let launch =
+                Launch::new(Kernel::Linear(weights.storage, product), params, workgroups, work);
+            let inputs =
+                [&x.buffer, &shard.values, &shard.scales, bias, &residual.unwrap_or(x).buffer];
             self.record(launch, &inputs, &out.buffer);
         }
         out
@@ -284,7 +294,11 @@ impl Engine for Gpu {
         let [a, b, c, d] = layers.map(|layer| &*layer.buffer);
         let inputs = [a, b, c, d, &head.norm.gain, &head.norm.bias, &head.weights];
         let numbers = [head.norm.epsilon, head.bias, head.temperature];
-        self.record(self.plan_score(layers[0].shape(), head.mix, head.norm.centres, numbers), &inputs, &out.buffer);
+        self.record(
+            self.plan_score(layers[0].shape(), head.mix, head.norm.centres, numbers),
+            &inputs,
+            &out.buffer,
+        );
         out
     }
 
@@ -326,12 +340,7 @@ impl Inference for Gpu {
     fn mean_pool(&self, x: &Tensor, layout: &Layout) -> Tensor {
         let out = self.tensor(layout.segments, x.cols);
         let params = params::MeanPool { quads: quads(x) };
-        self.for_each_row(
-            Kernel::MeanPool,
-            params,
-            &[&x.buffer, &layout.by_segment],
-            &out,
-        );
+        self.for_each_row(Kernel::MeanPool, params, &[&x.buffer, &layout.by_segment], &out);
         out
     }
 
@@ -344,12 +353,7 @@ impl Inference for Gpu {
             self.upload(&Vec::from_iter(draws.iter().map(|draw| [draw.temperature, draw.uniform])));
         let (out, params) =
             (self.tensor(logits.rows, 2), params::Sample { vocabulary: logits.cols as u32 });
-        self.for_each_row(
-            Kernel::Sample,
-            params,
-            &[&logits.buffer, &numbers, &allowed],
-            &out,
-        );
+        self.for_each_row(Kernel::Sample, params, &[&logits.buffer, &numbers, &allowed], &out);
         out
     }
 }

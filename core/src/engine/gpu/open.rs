@@ -16,7 +16,9 @@ impl Gpu {
     /// its largest buffers, which a long document's keys need.
     pub async fn open(adapter: &wgpu::Adapter) -> Result<Self> {
         let offered = adapter.limits();
-        let mut features = adapter.features() & (Features::SHADER_F16 | Features::SUBGROUP);
+        // burn's kernels use 64-bit integers if the adapter has them, without asking the device.
+        let wanted = Features::SHADER_F16 | Features::SUBGROUP | Features::SHADER_INT64;
+        let mut features = adapter.features() & wanted;
         let limits = Limits {
             max_buffer_size: offered.max_buffer_size,
             max_storage_buffer_binding_size: offered

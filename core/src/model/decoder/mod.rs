@@ -91,8 +91,12 @@ impl<E: Engine> Decoder<E> {
         kept: usize,
         mut attend: impl FnMut(&E::Tensor) -> E::Tensor,
     ) -> Vec<E::Tensor> {
-        let mut outputs =
-            run_layers(engine, engine.embed(&[(&self.words, ids)]), &self.layers, kept, |x, layer| {
+        let mut outputs = run_layers(
+            engine,
+            engine.embed(&[(&self.words, ids)]),
+            &self.layers,
+            kept,
+            |x, layer| {
                 let mut qkv =
                     engine.linear(&engine.norm(x, &layer.attention_norm), &layer.qkv, None);
                 if let Some(gains) = &layer.head_gains {
@@ -102,7 +106,8 @@ impl<E: Engine> Decoder<E> {
                 let x = engine.linear(&attended, &layer.attention_out, Some(x));
                 let inner = engine.linear(&engine.norm(&x, &layer.mlp_norm), &layer.up, None);
                 engine.linear(&inner, &layer.down, Some(&x))
-            });
+            },
+        );
         if let Some(last) = outputs.last_mut() {
             *last = engine.norm(last, &self.final_norm);
         }

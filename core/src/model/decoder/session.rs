@@ -110,7 +110,8 @@ impl<E: Inference> Session<E> {
                 let mut logits = engine.read(logits()).await?;
                 let vocabulary = logits.len() / next.len();
                 let pick = |(row, &token): (&mut [f32], &u32)| {
-                    rten_simd::SimdOp::dispatch(rten_vecmath::LogSoftmax::new_mut(row))[token as usize]
+                    rten_simd::SimdOp::dispatch(rten_vecmath::LogSoftmax::new_mut(row))
+                        [token as usize]
                 };
                 logits.chunks_mut(vocabulary).zip(next).map(pick).collect()
             }

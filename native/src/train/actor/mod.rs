@@ -15,6 +15,7 @@ use h2s_core::document::Document;
 use h2s_core::engine::Weights;
 use h2s_core::engine::device::Device;
 use h2s_core::model::{Checkpoint, HEAD, Model};
+use h2s_core::render::Mode;
 use serde::Serialize;
 use serde_json::{Value, json};
 pub use settings::{Preset, Reinforcement, Settings, Supervision};
@@ -59,18 +60,60 @@ struct Pupil {
 }
 
 impl Job<'_> {
+    /// The most calls that a whole run of [`Job::reinforce`] makes, and about how many tokens they take.
+    pub fn estimate(
+        &self,
+        settings: &Settings<Reinforcement>,
+        solver: &Solver,
+    ) -> Result<(usize, usize)> {
+        const FRAME_TOKENS: f64 = 100.0;
+        let (Tuning { steps, batch, held_out, validate_every, .. }, how) =
+            (&settings.tuning, &settings.signal);
+        settings.check().and(how.check())?;
+        let lengths: Vec<_> = self
+            .sets
+            .iter()
+            .flatten()
+            .map(|record| solver.count(&record.document))
+            .collect::<Result<_>>()?;
+        let share = how.budget + f64::from(how.mode != Mode::Prune);
+        let each = share * lengths.iter().sum::<usize>() as f64 / lengths.len() as f64
+            + FRAME_TOKENS
+            + how.answer_tokens as f64;
+        let validated = self.validation.as_ref().map_or(*held_out, Vec::len)
+            * (1 + steps.div_ceil(*validate_every));
+        let calls = steps * batch * how.group + validated;
+        Ok((calls, (calls as f64 * each) as usize))
+    }
+
     /// Learns from what `solver` makes of the marks.
-    pub fn reinforce(mut self, settings: &Settings<Reinforcement>, solver: &Solver) -> Result<Ending> {
+    pub fn reinforce(
+        mut self,
+        settings: &Settings<Reinforcement>,
+        solver: &Solver,
+    ) -> Result<Ending> {
         let how = &settings.signal;
         how.check()?;
         let split = self.split(settings)?;
-        let examiner = Examiner::new(solver, how.reward, how.answer_tokens, split.records().chain(&split.validation))?;
+        let examiner = Examiner::new(
+            solver,
+            how.reward,
+            how.answer_tokens,
+            split.records().chain(&split.validation),
+        )?;
         let bias = how.temperature * (how.budget / (1.0 - how.budget)).min(1e3).ln();
-        self.train(settings, &split, json!({"solver": solver.identity()}), bias as f32, |pupil| Ok(Box::new(Reinforce::new(pupil, examiner, how)?)))
+        self.train(settings, &split, json!({"solver": solver.identity()}), bias as f32, |pupil| {
+            Ok(Box::new(Reinforce::new(pupil, examiner, how)?))
+        })
     }
 
     /// Learns from the records' evidence, from a `teacher`'s scores, or from both.
-    pub fn supervise(mut self, settings: &Settings<Supervision>, teacher: Option<&Checkpoint>, models: &Models) -> Result<Ending> {
+    pub fn supervise(
+        mut self,
+        settings: &Settings<Supervision>,
+        teacher: Option<&Checkpoint>,
+        models: &Models,
+    ) -> Result<Ending> {
         const USUAL_LOGIT: f32 = -3.0;
         let (how, device) = (&settings.signal, self.device);
         how.check()?;
@@ -78,18 +121,38 @@ impl Job<'_> {
         let identity = json!({"teacher": teacher.map(Checkpoint::fingerprint)});
         self.train(settings, &split, identity, USUAL_LOGIT, |pupil| {
             let teacher = teacher.map(|teacher| Model::load(teacher, device)).transpose()?;
-            ensure!(teacher.as_ref().is_none_or(Model::is_actor), "the teacher has no HiLight head");
+            ensure!(
+                teacher.as_ref().is_none_or(Model::is_actor),
+                "the teacher has no HiLight head"
+            );
             let ranker = how.packed.then(|| models.ranker(device)).transpose()?;
-            Ok(Box::new(Labels::new(pupil.learner, Windows::new(pupil.start, ranker, teacher, how, &split), how, settings.tuning.seed)))
+            Ok(Box::new(Labels::new(
+                pupil.learner,
+                Windows::new(pupil.start, ranker, teacher, how, &split),
+                how,
+                settings.tuning.seed,
+            )))
         })
     }
 
     fn split<T>(&mut self, settings: &Settings<T>) -> Result<Split> {
         settings.check()?;
-        Split::new(std::mem::take(&mut self.sets), self.validation.take(), &settings.shares, &settings.tuning)
+        Split::new(
+            std::mem::take(&mut self.sets),
+            self.validation.take(),
+            &settings.shares,
+            &settings.tuning,
+        )
     }
 
-    fn train<'t, T: Serialize>(self, settings: &Settings<T>, split: &Split, identity: Value, bias: f32, task: impl FnOnce(Pupil) -> Result<Box<dyn Task + 't>>) -> Result<Ending> {
+    fn train<'t, T: Serialize>(
+        self,
+        settings: &Settings<T>,
+        split: &Split,
+        identity: Value,
+        bias: f32,
+        task: impl FnOnce(Pupil) -> Result<Box<dyn Task + 't>>,
+    ) -> Result<Ending> {
         let (tuning, Unpacked { checkpoint, backbone }) = (&settings.tuning, self.start);
         let mut resolved = serde_json::to_value(settings)?;
         resolved["data"] = journal::fingerprint(split.records())?.into();
@@ -97,10 +160,20 @@ impl Job<'_> {
         resolved["model"] = checkpoint.fingerprint().into();
         resolved["signal"] = identity;
 
-        let start = if checkpoint.is_actor() { checkpoint } else { with_new_head(checkpoint, bias, tuning)? };
+        let start = if checkpoint.is_actor() {
+            checkpoint
+        } else {
+            with_new_head(checkpoint, bias, tuning)?
+        };
         let (parameters, base) = Parameters::new(&start, tuning)?;
         let learner = Learner::new(&base, &parameters, tuning, self.device)?;
-        let pupil = Pupil { learner, start: Model::load(&start.quantised(), self.device)?.with_window(settings.window) };
+        if matches!(self.device, Device::Gpu(_)) {
+            learner.check_against_cpu(&base, &parameters, tuning)?;
+        }
+        let pupil = Pupil {
+            learner,
+            start: Model::load(&start.quantised(), self.device)?.with_window(settings.window),
+        };
         let (mut task, trained) = (task(pupil)?, parameters.trained());
         let run = Run::open(self.out, resolved, tuning, (&base, &backbone), parameters)?;
         progress::note(format_args!(
@@ -116,10 +189,13 @@ impl Job<'_> {
 
 /// A head that gives every token a logit near `bias`.
 fn with_new_head(backbone: Checkpoint, bias: f32, tuning: &Tuning) -> Result<Checkpoint> {
-    let width = serde_json::from_slice::<Value>(backbone.files()[0])?["hidden_size"].as_u64().unwrap_or(0) as usize;
+    let width = serde_json::from_slice::<Value>(backbone.files()[0])?["hidden_size"]
+        .as_u64()
+        .unwrap_or(0) as usize;
     ensure!((1..1 << 16).contains(&width), "config.json has no usable `hidden_size`");
     let mut rng = rng_for(tuning.seed, "head", 0);
-    let weights = (0..width).map(|_| (2.0 * rng.f32() - 1.0) * NEW_HEAD_SPREAD / (width as f32).sqrt());
+    let weights =
+        (0..width).map(|_| (2.0 * rng.f32() - 1.0) * NEW_HEAD_SPREAD / (width as f32).sqrt());
     let head = [
         ("mix", vec![0.0; 4]),
         ("norm.weight", vec![1.0; width]),
@@ -127,12 +203,20 @@ fn with_new_head(backbone: Checkpoint, bias: f32, tuning: &Tuning) -> Result<Che
         ("head.weight", weights.collect()),
         ("head.bias", vec![bias]),
     ];
-    Ok(backbone.with_tensors(head.map(|(name, values)| (format!("{HEAD}{name}"), Weights::from_f32(values.len(), values)))))
+    Ok(backbone.with_tensors(
+        head.map(|(name, values)| {
+            (format!("{HEAD}{name}"), Weights::from_f32(values.len(), values))
+        }),
+    ))
 }
 
 /// The sentences of which a label covers half, or that hold half of a label.
 fn labelled_sentences(record: &Record, document: &Document) -> Option<BTreeSet<usize>> {
-    let labels = record.evidence.as_ref()?.iter().filter_map(|&[start, end]| document.span_of_chars(start, end));
+    let labels = record
+        .evidence
+        .as_ref()?
+        .iter()
+        .filter_map(|&[start, end]| document.span_of_chars(start, end));
     let sentences = labels.flat_map(|label| {
         document.sentences_in(label).filter(move |&sentence| {
             let span = document.sentences()[sentence].span;

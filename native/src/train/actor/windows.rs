@@ -37,7 +37,13 @@ pub(super) struct Windows<'a> {
 }
 
 impl<'a> Windows<'a> {
-    pub fn new(actor: Model, ranker: Option<Highlighter>, teacher: Option<Model>, how: &'a Supervision, split: &'a Split) -> Self {
+    pub fn new(
+        actor: Model,
+        ranker: Option<Highlighter>,
+        teacher: Option<Model>,
+        how: &'a Supervision,
+        split: &'a Split,
+    ) -> Self {
         let mut askers = BTreeMap::<_, Vec<_>>::new();
         split.records().for_each(|record| askers.entry(&record.question).or_default().push(record));
         let strays = askers.into_values().filter(|askers| askers.len() == 1).flatten().collect();
@@ -45,20 +51,32 @@ impl<'a> Windows<'a> {
     }
 
     pub fn of(&mut self, record: &Record, rng: &mut fastrand::Rng) -> Result<Vec<Example>> {
-        if self.indices.values().map(|index| index.document().text().len()).sum::<usize>() > MOST_INDEXED_BYTES {
+        if self.indices.values().map(|index| index.document().text().len()).sum::<usize>()
+            > MOST_INDEXED_BYTES
+        {
             self.indices.clear();
         }
         let key = blake3::hash(record.document.as_bytes());
-        let mut index = self.indices.remove(&key).map_or_else(|| Document::new(&record.document).map(Index::new), Ok)?;
-        let stray = rng.choice(&self.strays).filter(|stray| rng.f64() < self.how.unrelated && stray.document != record.document);
-        let labels = if stray.is_some() { Some(BTreeSet::new()) } else { labelled_sentences(record, index.document()) };
+        let mut index = self
+            .indices
+            .remove(&key)
+            .map_or_else(|| Document::new(&record.document).map(Index::new), Ok)?;
+        let stray = rng
+            .choice(&self.strays)
+            .filter(|stray| rng.f64() < self.how.unrelated && stray.document != record.document);
+        let labels = if stray.is_some() {
+            Some(BTreeSet::new())
+        } else {
+            labelled_sentences(record, index.document())
+        };
         let question = Question::new(&stray.map_or(record, |stray| stray).question)?;
 
         let wanted = Vec::from_iter(labels.iter().flatten().copied());
         let (excerpt, windows) = match &self.ranker {
             Some(ranker) => {
                 let (_, ranking) = block_on(ranker.rank(&mut index, &question, |_| {}))?;
-                let excerpt = Excerpt::packed(&self.actor, index.document(), &question, &ranking, &wanted)?;
+                let excerpt =
+                    Excerpt::packed(&self.actor, index.document(), &question, &ranking, &wanted)?;
                 let first = Vec::from_iter(0..excerpt.inputs().len().min(1));
                 (excerpt, first)
             }
@@ -68,7 +86,8 @@ impl<'a> Windows<'a> {
                 (excerpt, windows)
             }
         };
-        let example = |window| self.example(index.document(), &question, &excerpt, window, labels.as_ref());
+        let example =
+            |window| self.example(index.document(), &question, &excerpt, window, labels.as_ref());
         let mut examples: Vec<_> = windows.into_iter().map(example).collect::<Result<_>>()?;
         examples.retain(|example| !example.sentences.is_empty());
         if self.ranker.is_some() {
@@ -80,25 +99,38 @@ impl<'a> Windows<'a> {
     /// A window with evidence, and some without: by turns a hard one and any one.
     fn choose(&self, excerpt: &Excerpt, wanted: &[usize], rng: &mut fastrand::Rng) -> Vec<usize> {
         let (relevance, all): (_, Range<usize>) = (excerpt.relevance(), 0..excerpt.inputs().len());
-        let (with, mut without): (Vec<_>, Vec<_>) = all.partition(|&window| excerpt.sentences_in(window).iter().any(|sentence| wanted.contains(sentence)));
+        let (with, mut without): (Vec<_>, Vec<_>) = all.partition(|&window| {
+            excerpt.sentences_in(window).iter().any(|sentence| wanted.contains(sentence))
+        });
         without.sort_by(|&a, &b| relevance[b].total_cmp(&relevance[a]));
         let mut chosen = Vec::from_iter(rng.choice(with));
         for nth in 0..self.how.negatives.max(usize::from(chosen.is_empty())).min(without.len()) {
-            let among = if nth % 2 == 0 { HARD_NEGATIVES.min(without.len()) } else { without.len() };
+            let among =
+                if nth % 2 == 0 { HARD_NEGATIVES.min(without.len()) } else { without.len() };
             chosen.push(without.remove(rng.usize(..among)));
         }
         chosen
     }
 
-    fn example(&self, document: &Document, question: &Question, excerpt: &Excerpt, window: usize, labels: Option<&BTreeSet<usize>>) -> Result<Example> {
+    fn example(
+        &self,
+        document: &Document,
+        question: &Question,
+        excerpt: &Excerpt,
+        window: usize,
+        labels: Option<&BTreeSet<usize>>,
+    ) -> Result<Example> {
         let mut taught = BTreeMap::new();
         if let Some(teacher) = &self.teacher {
-            let same = Excerpt::new(teacher, document, question, excerpt.sentences_in(window).into())?;
+            let same =
+                Excerpt::new(teacher, document, question, excerpt.sentences_in(window).into())?;
             taught.extend(same.scores(&block_on(teacher.runner().run(same.inputs()))?));
         }
         let share = self.how.teacher_share as f32;
         let sentences = excerpt.units(Grain::Sentence).into_iter().filter_map(|unit| {
-            let rows = Vec::from_iter(unit.rows.iter().filter(|(within, _)| *within == window).map(|(_, row)| *row));
+            let rows = Vec::from_iter(
+                unit.rows.iter().filter(|(within, _)| *within == window).map(|(_, row)| *row),
+            );
             let label = labels.map(|labels| f32::from(labels.contains(&unit.sentence)));
             let target = match (label, taught.get(&unit.sentence).copied()) {
                 (Some(label), Some(score)) => label + share * (score - label),

@@ -2,13 +2,15 @@
 
 use std::sync::OnceLock;
 
-use burn::backend::flex::{FlexDevice, FlexTensor};
 use burn::backend::Flex;
+use burn::backend::flex::{FlexDevice, FlexTensor};
 use bytes::Bytes;
 use h2s_core::Result;
 use h2s_core::engine::cpu::backward::{self, Strided};
 use h2s_core::engine::cpu::{Cpu, Layout, Tensor};
-use h2s_core::engine::{Activation, Bits, Engine, Heads, Linear, Norm, ScoreHead, Segment, Weights};
+use h2s_core::engine::{
+    Activation, Bits, Engine, Heads, Linear, Norm, ScoreHead, Segment, Weights,
+};
 
 use super::{Attending, Kernels, Normalising, shape_of};
 
@@ -65,7 +67,11 @@ impl CpuKernels {
         let weights = Weights::from_f32(cols, weights);
         let weights = if self.quantises { weights.grouped(Bits::Eight) } else { weights };
         let activation = Activation::Identity;
-        Linear { weights: Cpu.matrix(&weights, activation).expect("the CPU takes any matrix"), bias, activation }
+        Linear {
+            weights: Cpu.matrix(&weights, activation).expect("the CPU takes any matrix"),
+            bias,
+            activation,
+        }
     }
 }
 
@@ -104,7 +110,8 @@ impl Kernels for CpuKernels {
 
     fn product(&self, a: &FlexTensor, b: &FlexTensor, onto: Option<FlexTensor>) -> FlexTensor {
         let ([rows, _], [_, cols], adds) = (shape_of(a), shape_of(b), onto.is_some());
-        let mut out = onto.map_or_else(|| self.upload(cols, vec![0.0; rows * cols]), |onto| onto.to_contiguous());
+        let mut out = onto
+            .map_or_else(|| self.upload(cols, vec![0.0; rows * cols]), |onto| onto.to_contiguous());
         backward::multiply(out.storage_mut(), strided(a), strided(b), adds);
         out
     }
@@ -113,7 +120,12 @@ impl Kernels for CpuKernels {
         self.adopt(backward::activate(&view(outputs), activation))
     }
 
-    fn activate_backward(&self, outputs: &FlexTensor, upstream: &FlexTensor, activation: Activation) -> FlexTensor {
+    fn activate_backward(
+        &self,
+        outputs: &FlexTensor,
+        upstream: &FlexTensor,
+        activation: Activation,
+    ) -> FlexTensor {
         self.adopt(backward::activate_backward(&view(outputs), &view(upstream), activation))
     }
 
@@ -121,11 +133,22 @@ impl Kernels for CpuKernels {
         self.adopt(Cpu.norm(&view(x), &norm_of(norm, Some(bias))))
     }
 
-    fn norm_backward(&self, x: &FlexTensor, upstream: &FlexTensor, norm: &Normalising<Self>) -> FlexTensor {
+    fn norm_backward(
+        &self,
+        x: &FlexTensor,
+        upstream: &FlexTensor,
+        norm: &Normalising<Self>,
+    ) -> FlexTensor {
         self.adopt(backward::norm_backward(&view(x), &view(upstream), &norm_of(norm, None)))
     }
 
-    fn rotary(&self, qkv: FlexTensor, layout: &Layout, heads: Heads, angles: &FlexTensor) -> FlexTensor {
+    fn rotary(
+        &self,
+        qkv: FlexTensor,
+        layout: &Layout,
+        heads: Heads,
+        angles: &FlexTensor,
+    ) -> FlexTensor {
         self.adopt(Cpu.rotary(view(&qkv), layout, heads, &values(angles)))
     }
 
@@ -133,16 +156,42 @@ impl Kernels for CpuKernels {
         self.adopt(Cpu.attention(&view(qkv), &how.layout, how.heads, how.reach, None))
     }
 
-    fn attention_backward(&self, qkv: &FlexTensor, _attended: &FlexTensor, upstream: &FlexTensor, how: &Attending<Self>) -> FlexTensor {
-        self.adopt(backward::attention_backward(&view(qkv), &view(upstream), &how.layout, how.heads, how.reach))
+    fn attention_backward(
+        &self,
+        qkv: &FlexTensor,
+        _attended: &FlexTensor,
+        upstream: &FlexTensor,
+        how: &Attending<Self>,
+    ) -> FlexTensor {
+        self.adopt(backward::attention_backward(
+            &view(qkv),
+            &view(upstream),
+            &how.layout,
+            how.heads,
+            how.reach,
+        ))
     }
 
-    fn score(&self, layers: &[FlexTensor; 4], mix: [f32; 4], norm: &Normalising<Self>) -> FlexTensor {
-        self.adopt(Cpu.score_tokens(layers.each_ref().map(view).each_ref(), &summing_head(mix, norm)))
+    fn score(
+        &self,
+        layers: &[FlexTensor; 4],
+        mix: [f32; 4],
+        norm: &Normalising<Self>,
+    ) -> FlexTensor {
+        self.adopt(
+            Cpu.score_tokens(layers.each_ref().map(view).each_ref(), &summing_head(mix, norm)),
+        )
     }
 
-    fn score_backward(&self, layers: &[FlexTensor; 4], upstream: &FlexTensor, mix: [f32; 4], norm: &Normalising<Self>) -> [FlexTensor; 2] {
+    fn score_backward(
+        &self,
+        layers: &[FlexTensor; 4],
+        upstream: &FlexTensor,
+        mix: [f32; 4],
+        norm: &Normalising<Self>,
+    ) -> [FlexTensor; 2] {
         let layers = layers.each_ref().map(view);
-        backward::score_backward(layers.each_ref(), &values(upstream), &summing_head(mix, norm)).map(|x| self.adopt(x))
+        backward::score_backward(layers.each_ref(), &values(upstream), &summing_head(mix, norm))
+            .map(|x| self.adopt(x))
     }
 }

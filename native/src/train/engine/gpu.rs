@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::wgpu::{CubeTensor, KernelSource, SourceKernel, SourceTemplate, WgpuSetup, into_contiguous, try_init_device};
+use burn::backend::wgpu::{
+    CubeTensor, KernelSource, SourceKernel, SourceTemplate, WgpuSetup, into_contiguous,
+    try_init_device,
+};
 use burn::backend::{Cube, CubeDevice, DType};
 use burn::cubecl::prelude::KernelId;
 use burn::cubecl::server::{Handle, KernelArguments};
@@ -39,7 +42,9 @@ impl KernelSource for Source {
     /// burn cuts its tensors from a few large buffers, and a dispatch can use one in only one way.
     fn source(&self) -> SourceTemplate {
         let writable = |source: String, access| source.replace(access, "var<storage, read_write>");
-        SourceTemplate::new(["var<uniform>", "var<storage, read>"].into_iter().fold(self.0.source(), writable))
+        SourceTemplate::new(
+            ["var<uniform>", "var<storage, read>"].into_iter().fold(self.0.source(), writable),
+        )
     }
 
     fn id(&self) -> KernelId {
@@ -76,7 +81,13 @@ impl GpuKernels {
     }
 
     fn tensor(&self, shape: [usize; 2], handle: Handle) -> CubeTensor {
-        CubeTensor::new_contiguous(self.device.client(), self.device.clone(), shape.into(), handle, DType::F32)
+        CubeTensor::new_contiguous(
+            self.device.client(),
+            self.device.clone(),
+            shape.into(),
+            handle,
+            DType::F32,
+        )
     }
 
     fn empty(&self, shape: [usize; 2]) -> CubeTensor {
@@ -93,7 +104,9 @@ impl GpuKernels {
         // WGSL rounds a struct's size up to that of its widest member.
         params.resize(params.len().next_multiple_of(16), 0);
         let client = self.device.client();
-        let handles = [client.create_from_slice(&params)].into_iter().chain(tensors.iter().map(|x| x.handle.clone()));
+        let handles = [client.create_from_slice(&params)]
+            .into_iter()
+            .chain(tensors.iter().map(|x| x.handle.clone()));
         let arguments = KernelArguments::new().with_buffers(handles.map(Handle::binding).collect());
         // The source states its own workgroup size.
         let kernel = SourceKernel::new(Source(kernel), CubeDim::new_1d(1));
@@ -120,7 +133,10 @@ impl Kernels for GpuKernels {
     fn freeze(&self, weights: &Weights, bias: Vec<f32>) -> h2s_core::Result<Frozen> {
         self.gpu.check_fits(weights.shape())?;
         let has_bias = bias.iter().any(|&value| value != 0.0);
-        Ok(Frozen { weights: self.upload(weights.shape()[1], weights.to_f32()), bias: has_bias.then(|| self.upload(bias.len(), bias)) })
+        Ok(Frozen {
+            weights: self.upload(weights.shape()[1], weights.to_f32()),
+            bias: has_bias.then(|| self.upload(bias.len(), bias)),
+        })
     }
 
     fn layout(&self, segments: &[Segment], shared: usize) -> Layout {
@@ -141,7 +157,8 @@ impl Kernels for GpuKernels {
     fn product(&self, a: &CubeTensor, b: &CubeTensor, onto: Option<CubeTensor>) -> CubeTensor {
         let ([rows, depth], [_, cols]) = (shape_of(a), shape_of(b));
         let strides = [a, b].map(|x| [0, 1].map(|axis| x.meta.strides()[axis]));
-        let launch = self.gpu.plan_product([rows, depth, cols], strides, onto.is_some(), self.rounds);
+        let launch =
+            self.gpu.plan_product([rows, depth, cols], strides, onto.is_some(), self.rounds);
         let out = onto.map_or_else(|| self.empty([rows, cols]), own);
         self.launch(launch, &[a, b, &out, &self.overflowed]);
         out
@@ -153,7 +170,12 @@ impl Kernels for GpuKernels {
         self.compute(launch, &[outputs, outputs], [rows, activation.columns(cols)])
     }
 
-    fn activate_backward(&self, outputs: &CubeTensor, upstream: &CubeTensor, activation: Activation) -> CubeTensor {
+    fn activate_backward(
+        &self,
+        outputs: &CubeTensor,
+        upstream: &CubeTensor,
+        activation: Activation,
+    ) -> CubeTensor {
         let shape = shape_of(outputs);
         self.compute(self.gpu.plan_activate(shape, activation, true), &[outputs, upstream], shape)
     }
@@ -163,14 +185,28 @@ impl Kernels for GpuKernels {
         self.compute(launch, &[x, &norm.gain, bias], shape_of(x))
     }
 
-    fn norm_backward(&self, x: &CubeTensor, upstream: &CubeTensor, norm: &Normalising<Self>) -> CubeTensor {
+    fn norm_backward(
+        &self,
+        x: &CubeTensor,
+        upstream: &CubeTensor,
+        norm: &Normalising<Self>,
+    ) -> CubeTensor {
         let launch = self.gpu.plan_norm_backward(shape_of(x), norm.centres, norm.epsilon);
         self.compute(launch, &[x, &norm.gain, upstream], shape_of(x))
     }
 
-    fn rotary(&self, qkv: CubeTensor, layout: &Layout, heads: Heads, angles: &CubeTensor) -> CubeTensor {
+    fn rotary(
+        &self,
+        qkv: CubeTensor,
+        layout: &Layout,
+        heads: Heads,
+        angles: &CubeTensor,
+    ) -> CubeTensor {
         let qkv = own(qkv);
-        self.launch(self.gpu.plan_rotary(shape_of(&qkv), heads), &[&layout.places, &dense(angles), &qkv]);
+        self.launch(
+            self.gpu.plan_rotary(shape_of(&qkv), heads),
+            &[&layout.places, &dense(angles), &qkv],
+        );
         qkv
     }
 
@@ -180,7 +216,13 @@ impl Kernels for GpuKernels {
         self.compute(launch, &[qkv, qkv, &layout.places], [rows, heads.queries * heads.size])
     }
 
-    fn attention_backward(&self, qkv: &CubeTensor, attended: &CubeTensor, upstream: &CubeTensor, how: &Attending<Self>) -> CubeTensor {
+    fn attention_backward(
+        &self,
+        qkv: &CubeTensor,
+        attended: &CubeTensor,
+        upstream: &CubeTensor,
+        how: &Attending<Self>,
+    ) -> CubeTensor {
         let (Attending { layout, heads, reach }, [rows, cols]) = (how, shape_of(qkv));
         let [queries, keys] = self.gpu.plan_attention_backward(rows, layout.shared, *heads, *reach);
         let [qkv, attended, upstream] = [qkv, attended, upstream].map(dense);
@@ -191,17 +233,33 @@ impl Kernels for GpuKernels {
         out
     }
 
-    fn score(&self, layers: &[CubeTensor; 4], mix: [f32; 4], norm: &Normalising<Self>) -> CubeTensor {
+    fn score(
+        &self,
+        layers: &[CubeTensor; 4],
+        mix: [f32; 4],
+        norm: &Normalising<Self>,
+    ) -> CubeTensor {
         let ([a, b, c, d], [rows, cols]) = (layers, shape_of(&layers[0]));
         let launch = self.gpu.plan_score([rows, cols], mix, norm.centres, [norm.epsilon, 0.0, 1.0]);
-        self.compute(launch, &[a, b, c, d, &norm.gain, &self.filled(cols, 0.0), &self.filled(cols, 1.0)], [rows, 1])
+        self.compute(
+            launch,
+            &[a, b, c, d, &norm.gain, &self.filled(cols, 0.0), &self.filled(cols, 1.0)],
+            [rows, 1],
+        )
     }
 
-    fn score_backward(&self, layers: &[CubeTensor; 4], upstream: &CubeTensor, mix: [f32; 4], norm: &Normalising<Self>) -> [CubeTensor; 2] {
+    fn score_backward(
+        &self,
+        layers: &[CubeTensor; 4],
+        upstream: &CubeTensor,
+        mix: [f32; 4],
+        norm: &Normalising<Self>,
+    ) -> [CubeTensor; 2] {
         let ([a, b, c, d], shape) = (layers, shape_of(&layers[0]));
         let launch = self.gpu.plan_score_backward(shape, mix, norm.centres, norm.epsilon);
         let gradient = self.empty(shape);
-        let standardised = self.compute(launch, &[a, b, c, d, &norm.gain, upstream, &gradient], shape);
+        let standardised =
+            self.compute(launch, &[a, b, c, d, &norm.gain, upstream, &gradient], shape);
         [gradient, standardised]
     }
 

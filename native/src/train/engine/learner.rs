@@ -57,25 +57,85 @@ pub struct Learner(Box<dyn Replica>);
 
 trait Replica: Send + Sync {
     fn logits(&self, parameters: &Parameters, inputs: &[Sequence]) -> Result<Vec<Vec<f32>>>;
-    fn gradients(&self, parameters: &Parameters, inputs: &[Sequence], objective: Objective, seed: u64, scale: &mut LossScale) -> Result<(f32, Gradients)>;
+    fn gradients(
+        &self,
+        parameters: &Parameters,
+        inputs: &[Sequence],
+        objective: Objective,
+        seed: u64,
+        scale: &mut LossScale,
+    ) -> Result<(f32, Gradients)>;
 }
 
 impl Learner {
     /// Loads `base`, which came with `parameters` from [`Parameters::new`].
-    pub fn new(base: &Checkpoint, parameters: &Parameters, tuning: &Tuning, device: &Device) -> Result<Self> {
+    pub fn new(
+        base: &Checkpoint,
+        parameters: &Parameters,
+        tuning: &Tuning,
+        device: &Device,
+    ) -> Result<Self> {
         let is_mixed = tuning.arithmetic == Arithmetic::Mixed;
         Ok(Self(match device {
             Device::Cpu => {
-                let side_by_side = (MOST_PENDING_VALUES / parameters.trained()).clamp(1, 8 * rayon::current_num_threads());
+                let side_by_side = (MOST_PENDING_VALUES / parameters.trained())
+                    .clamp(1, 8 * rayon::current_num_threads());
                 let kernels = CpuKernels { quantises: is_mixed };
-                Box::new(On::load(kernels, base, parameters, tuning, [WINDOW_TOKENS, side_by_side])?)
+                Box::new(On::load(
+                    kernels,
+                    base,
+                    parameters,
+                    tuning,
+                    [WINDOW_TOKENS, side_by_side],
+                )?)
             }
             Device::Gpu(gpu) => {
                 parameters.slots.values().try_for_each(|slot| gpu.check_fits(slot.shape))?;
                 let tokens = if is_software(gpu.info()) { WINDOW_TOKENS } else { GPU_PASS_TOKENS };
-                Box::new(On::load(GpuKernels::new(gpu, is_mixed)?, base, parameters, tuning, [tokens, 1])?)
+                Box::new(On::load(
+                    GpuKernels::new(gpu, is_mixed)?,
+                    base,
+                    parameters,
+                    tuning,
+                    [tokens, 1],
+                )?)
             }
         }))
+    }
+
+    /// Fails unless a short input gives the gradient that it does on the CPU. A driver's fault
+    /// would otherwise show only as a run that does not learn.
+    pub fn check_against_cpu(
+        &self,
+        base: &Checkpoint,
+        parameters: &Parameters,
+        tuning: &Tuning,
+    ) -> Result<()> {
+        const LEAST_COSINE: f64 = 0.95;
+        let input = [Sequence { ids: (0..40).map(|at| at * at % 5).collect(), second_segment: 8 }];
+        let objective = |_, logits: &[f32]| Slope {
+            loss: 0.0,
+            gradient: (0..logits.len()).map(|at| (at as f32).sin() / 40.0).collect(),
+        };
+        let of = |learner: &Self| {
+            learner.gradients(parameters, &input, &objective, 0, &mut LossScale::default())
+        };
+        let cpu = Self::new(
+            base,
+            parameters,
+            &Tuning { arithmetic: Arithmetic::F32, ..tuning.clone() },
+            &Device::Cpu,
+        )?;
+        let ((_, ours), (_, expected)) = (of(self)?, of(&cpu)?);
+        let dot = |a: &Gradients, b: &Gradients| {
+            a.iter().flatten().zip(b.iter().flatten()).map(|(a, b)| f64::from(a * b)).sum::<f64>()
+        };
+        ensure!(
+            dot(&ours, &expected)
+                >= LEAST_COSINE * (dot(&ours, &ours) * dot(&expected, &expected)).sqrt(),
+            "the GPU's gradients differ from the CPU's; set `arithmetic = \"f32\"`, or use --device cpu"
+        );
+        Ok(())
     }
 
     /// For each input, a logit a token.
@@ -84,7 +144,14 @@ impl Learner {
     }
 
     /// The sum of the inputs' losses, and its gradient. `seed` fixes the dropout.
-    pub fn gradients(&self, parameters: &Parameters, inputs: &[Sequence], objective: Objective, seed: u64, scale: &mut LossScale) -> Result<(f32, Gradients)> {
+    pub fn gradients(
+        &self,
+        parameters: &Parameters,
+        inputs: &[Sequence],
+        objective: Objective,
+        seed: u64,
+        scale: &mut LossScale,
+    ) -> Result<(f32, Gradients)> {
         self.0.gradients(parameters, inputs, objective, seed, scale)
     }
 }
@@ -99,23 +166,42 @@ struct On<K: Kernels> {
 }
 
 impl<K: Kernels> On<K> {
-    fn load(kernels: K, base: &Checkpoint, parameters: &Parameters, tuning: &Tuning, [pass_tokens, side_by_side]: [usize; 2]) -> Result<Self> {
+    fn load(
+        kernels: K,
+        base: &Checkpoint,
+        parameters: &Parameters,
+        tuning: &Tuning,
+        [pass_tokens, side_by_side]: [usize; 2],
+    ) -> Result<Self> {
         ensure!(base.is_actor(), "the model has no HiLight head");
         let scale = (tuning.alpha / tuning.rank as f64) as f32;
-        let setting = Setting { kernels, slots: parameters.slots.clone(), values: [].into(), scale, dropout: (0.0, 0) };
-        let network = Network::load(Pass::new(setting.clone(), false, Layers::Run), base, |_| usize::MAX)?;
+        let setting = Setting {
+            kernels,
+            slots: parameters.slots.clone(),
+            values: [].into(),
+            scale,
+            dropout: (0.0, 0),
+        };
+        let network =
+            Network::load(Pass::new(setting.clone(), false, Layers::Run), base, |_| usize::MAX)?;
         Ok(Self { network, setting, tuning: tuning.clone(), pass_tokens, side_by_side })
     }
 
     fn upload(&self, parameters: &Parameters) -> Setting<K> {
         let each = parameters.slots.values().zip(&parameters.values);
-        let values = each.map(|(slot, values)| self.setting.kernels.upload(slot.shape[1], values.clone()));
+        let values =
+            each.map(|(slot, values)| self.setting.kernels.upload(slot.shape[1], values.clone()));
         Setting { values: values.collect(), ..self.setting.clone() }
     }
 
     /// Runs `work` on each pass's inputs and the index of its first, and hands the results to
     /// `take` in order, so that sums do not depend on the threads.
-    fn each_pass<T: Send>(&self, inputs: &[Sequence], work: impl Fn(usize, &[Sequence]) -> Result<T> + Sync, mut take: impl FnMut(T)) -> Result<()> {
+    fn each_pass<T: Send>(
+        &self,
+        inputs: &[Sequence],
+        work: impl Fn(usize, &[Sequence]) -> Result<T> + Sync,
+        mut take: impl FnMut(T),
+    ) -> Result<()> {
         let mut end = 0;
         let passes = Vec::from_iter(split_batch(inputs, self.pass_tokens).map(|pass| {
             end += pass.len();
@@ -125,14 +211,26 @@ impl<K: Kernels> On<K> {
             let results: Result<Vec<T>> = match passes {
                 // burn orders a GPU's work by the thread that gave it.
                 [(first, pass)] => work(*first, pass).map(|result| vec![result]),
-                _ => passes.par_iter().with_max_len(1).map(|(first, pass)| work(*first, pass)).collect(),
+                _ => passes
+                    .par_iter()
+                    .with_max_len(1)
+                    .map(|(first, pass)| work(*first, pass))
+                    .collect(),
             };
             results?.into_iter().for_each(&mut take);
         }
         Ok(())
     }
 
-    fn scaled_gradients(&self, setting: &Setting<K>, lowest_layer: usize, inputs: &[Sequence], objective: Objective, seed: u64, factor: f32) -> Result<(f32, Sums<K>)> {
+    fn scaled_gradients(
+        &self,
+        setting: &Setting<K>,
+        lowest_layer: usize,
+        inputs: &[Sequence],
+        objective: Objective,
+        seed: u64,
+        factor: f32,
+    ) -> Result<(f32, Sums<K>)> {
         let work = |first: usize, pass: &[Sequence]| {
             let tokens: usize = pass.iter().map(|input| input.ids.len()).sum();
             let recomputes = match self.tuning.recompute {
@@ -141,11 +239,20 @@ impl<K: Kernels> On<K> {
             };
             let mut loss = 0.0;
             let slope = |logits| {
-                let slopes = (first..).zip(by_input(pass, logits)?).map(|(nth, logits)| objective(nth, &logits));
-                Ok(slopes.inspect(|slope| loss += slope.loss).flat_map(|slope| slope.gradient).map(|value| value * factor).collect())
+                let slopes = (first..)
+                    .zip(by_input(pass, logits)?)
+                    .map(|(nth, logits)| objective(nth, &logits));
+                Ok(slopes
+                    .inspect(|slope| loss += slope.loss)
+                    .flat_map(|slope| slope.gradient)
+                    .map(|value| value * factor)
+                    .collect())
             };
             let sums = differentiate(
-                &Setting { dropout: (self.tuning.dropout as f32, seed.wrapping_add(first as u64)), ..setting.clone() },
+                &Setting {
+                    dropout: (self.tuning.dropout as f32, seed.wrapping_add(first as u64)),
+                    ..setting.clone()
+                },
                 recomputes.then_some(lowest_layer),
                 |engine| self.network.layers(engine, pass),
                 |engine, layers| self.network.logits(engine, layers).expect("checked on loading"),
@@ -167,20 +274,40 @@ impl<K: Kernels> Replica for On<K> {
         let (setting, mut all) = (self.upload(parameters), Vec::new());
         let work = |_, pass: &[Sequence]| {
             let engine = Pass::new(setting.clone(), false, Layers::Run);
-            let logits = self.network.logits(&engine, &self.network.layers(&engine, pass)).context("no head")?;
+            let logits = self
+                .network
+                .logits(&engine, &self.network.layers(&engine, pass))
+                .context("no head")?;
             by_input(pass, setting.kernels.download(logits.into_primitive())?)
         };
         self.each_pass(inputs, work, |logits| all.extend(logits))?;
         Ok(all)
     }
 
-    fn gradients(&self, parameters: &Parameters, inputs: &[Sequence], objective: Objective, seed: u64, scale: &mut LossScale) -> Result<(f32, Gradients)> {
+    fn gradients(
+        &self,
+        parameters: &Parameters,
+        inputs: &[Sequence],
+        objective: Objective,
+        seed: u64,
+        scale: &mut LossScale,
+    ) -> Result<(f32, Gradients)> {
         let (setting, kernels) = (self.upload(parameters), &self.setting.kernels);
         loop {
             let factor = if kernels.needs_loss_scale() { scale.factor } else { 1.0 };
-            let (loss, sums) = self.scaled_gradients(&setting, parameters.lowest_layer, inputs, objective, seed, factor)?;
+            let (loss, sums) = self.scaled_gradients(
+                &setting,
+                parameters.lowest_layer,
+                inputs,
+                objective,
+                seed,
+                factor,
+            )?;
             if kernels.has_overflowed()? {
-                ensure!(factor > 1.0, "the model's values are too large for f16; set `arithmetic = \"f32\"`");
+                ensure!(
+                    factor > 1.0,
+                    "the model's values are too large for f16; set `arithmetic = \"f32\"`"
+                );
                 *scale = LossScale { factor: factor / 2.0, steady: 0 };
                 continue;
             }
@@ -198,7 +325,10 @@ impl<K: Kernels> Replica for On<K> {
 }
 
 fn by_input(inputs: &[Sequence], logits: Vec<f32>) -> Result<Vec<Vec<f32>>> {
-    ensure!(logits.iter().all(|logit| logit.is_finite()), "the actor's scores are no longer numbers; start again with a lower `rate`");
+    ensure!(
+        logits.iter().all(|logit| logit.is_finite()),
+        "the actor's scores are no longer numbers; start again with a lower `rate`"
+    );
     let mut logits = logits.into_iter();
     Ok(inputs.iter().map(|input| logits.by_ref().take(input.ids.len()).collect()).collect())
 }

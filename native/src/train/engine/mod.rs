@@ -55,16 +55,44 @@ trait Kernels: Clone + Send + Sync + 'static {
     /// `a · b + onto`, where either factor may be a transposed view.
     fn product(&self, a: &Raw<Self>, b: &Raw<Self>, onto: Option<Raw<Self>>) -> Raw<Self>;
     fn activate(&self, outputs: &Raw<Self>, activation: Activation) -> Raw<Self>;
-    fn activate_backward(&self, outputs: &Raw<Self>, upstream: &Raw<Self>, activation: Activation) -> Raw<Self>;
+    fn activate_backward(
+        &self,
+        outputs: &Raw<Self>,
+        upstream: &Raw<Self>,
+        activation: Activation,
+    ) -> Raw<Self>;
     fn norm(&self, x: &Raw<Self>, norm: &Normalising<Self>, bias: &Raw<Self>) -> Raw<Self>;
-    fn norm_backward(&self, x: &Raw<Self>, upstream: &Raw<Self>, norm: &Normalising<Self>) -> Raw<Self>;
-    fn rotary(&self, qkv: Raw<Self>, layout: &Self::Layout, heads: Heads, angles: &Raw<Self>) -> Raw<Self>;
+    fn norm_backward(
+        &self,
+        x: &Raw<Self>,
+        upstream: &Raw<Self>,
+        norm: &Normalising<Self>,
+    ) -> Raw<Self>;
+    fn rotary(
+        &self,
+        qkv: Raw<Self>,
+        layout: &Self::Layout,
+        heads: Heads,
+        angles: &Raw<Self>,
+    ) -> Raw<Self>;
     fn attention(&self, qkv: &Raw<Self>, how: &Attending<Self>) -> Raw<Self>;
-    fn attention_backward(&self, qkv: &Raw<Self>, attended: &Raw<Self>, upstream: &Raw<Self>, how: &Attending<Self>) -> Raw<Self>;
+    fn attention_backward(
+        &self,
+        qkv: &Raw<Self>,
+        attended: &Raw<Self>,
+        upstream: &Raw<Self>,
+        how: &Attending<Self>,
+    ) -> Raw<Self>;
     /// Each row's sum, after the layers are mixed and normalised.
     fn score(&self, layers: &[Raw<Self>; 4], mix: [f32; 4], norm: &Normalising<Self>) -> Raw<Self>;
     /// The gradient of the mixed layers, and those layers as the norm has them before its gain.
-    fn score_backward(&self, layers: &[Raw<Self>; 4], upstream: &Raw<Self>, mix: [f32; 4], norm: &Normalising<Self>) -> [Raw<Self>; 2];
+    fn score_backward(
+        &self,
+        layers: &[Raw<Self>; 4],
+        upstream: &Raw<Self>,
+        mix: [f32; 4],
+        norm: &Normalising<Self>,
+    ) -> [Raw<Self>; 2];
 
     /// Whether products are rounded to f16, where small gradients would vanish.
     fn needs_loss_scale(&self) -> bool {

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
 use burn::backend::{AutodiffBackend, Slice, TensorData};
-use h2s_core::engine::{Activation, Engine, Heads, Linear, Map, Norm, Reach, ScoreHead, Segment, Weights};
+use h2s_core::engine::{
+    Activation, Engine, Heads, Linear, Map, Norm, Reach, ScoreHead, Segment, Weights,
+};
 use h2s_core::model::HEAD;
 use h2s_core::{Error, Result};
 
@@ -104,7 +106,9 @@ impl<K: Kernels> Pass<K> {
     fn values(&self, vector: &Vector<K>) -> Taped<K> {
         match vector {
             Vector::Frozen(values) => Tape::<K>::from_inner(values.clone()),
-            Vector::Trained(names) => joined::<K>(names.iter().map(|name| self.parameter(name)).collect(), 1),
+            Vector::Trained(names) => {
+                joined::<K>(names.iter().map(|name| self.parameter(name)).collect(), 1)
+            }
         }
     }
 
@@ -126,11 +130,19 @@ impl<K: Kernels> Pass<K> {
         } else {
             let zeros = self.constant(rank * blocks.len(), vec![0.0; first * rank * blocks.len()]);
             blocks.into_iter().enumerate().fold(zeros, |b, (nth, (rows, block))| {
-                Tape::<K>::float_slice_assign(b, &[rows.into(), (nth * rank..(nth + 1) * rank).into()], block)
+                Tape::<K>::float_slice_assign(
+                    b,
+                    &[rows.into(), (nth * rank..(nth + 1) * rank).into()],
+                    block,
+                )
             })
         };
         let narrow = self.ops.product(self.drop_out(x, &maps[0].0), joined::<K>(all_a, 0), None);
-        self.ops.product(Tape::<K>::float_mul_scalar(narrow, self.setting.scale.into()), b, Some(outputs))
+        self.ops.product(
+            Tape::<K>::float_mul_scalar(narrow, self.setting.scale.into()),
+            b,
+            Some(outputs),
+        )
     }
 
     /// The same inputs of a map are dropped when its layer is recomputed.
@@ -171,7 +183,10 @@ impl<K: Kernels> Engine for Pass<K> {
         let biases = Vec::from_iter(maps.iter().map(|map| format!("{}.bias", map.name)));
         let vector = self.load_vector(&biases, &bias);
         let is_frozen = !self.has(&format!("{}.weight", maps[0].name));
-        let frozen = is_frozen.then(|| self.setting.kernels.freeze(&weights, bias)).transpose()?.map(Arc::new);
+        let frozen = is_frozen
+            .then(|| self.setting.kernels.freeze(&weights, bias))
+            .transpose()?
+            .map(Arc::new);
         let maps = maps.iter().map(|map| (map.name.clone(), map.bias.len())).collect();
         Ok(Linear { weights: Matrix { frozen, maps }, bias: vector, activation })
     }
@@ -185,11 +200,17 @@ impl<K: Kernels> Engine for Pass<K> {
     }
 
     fn layout(&self, segments: &[Segment], shared: usize) -> Layout<K> {
-        let positions = segments.iter().map(|segment| segment.position + segment.length).max().unwrap_or(0);
+        let positions =
+            segments.iter().map(|segment| segment.position + segment.length).max().unwrap_or(0);
         Layout { inner: self.setting.kernels.layout(segments, shared).into(), positions }
     }
 
-    fn layer(&self, index: usize, x: &Taped<K>, apply: impl FnOnce(&Taped<K>) -> Taped<K>) -> Taped<K> {
+    fn layer(
+        &self,
+        index: usize,
+        x: &Taped<K>,
+        apply: impl FnOnce(&Taped<K>) -> Taped<K>,
+    ) -> Taped<K> {
         self.run_layer(index, x, apply)
     }
 
@@ -199,7 +220,9 @@ impl<K: Kernels> Engine for Pass<K> {
             Table::Frozen(weights) => {
                 let cols = weights.shape()[1];
                 let mut rows = vec![0.0; ids.len() * cols];
-                rows.chunks_mut(cols).zip(ids).for_each(|(row, &id)| weights.add_row(id as usize, row));
+                rows.chunks_mut(cols)
+                    .zip(ids)
+                    .for_each(|(row, &id)| weights.add_row(id as usize, row));
                 self.constant(cols, rows)
             }
         };
@@ -208,7 +231,11 @@ impl<K: Kernels> Engine for Pass<K> {
 
     fn select_rows(&self, x: &Taped<K>, rows: &[u32]) -> Taped<K> {
         let indices = TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]);
-        Tape::<K>::float_select(x.clone(), 0, Tape::<K>::int_from_data(indices, self.setting.kernels.device()))
+        Tape::<K>::float_select(
+            x.clone(),
+            0,
+            Tape::<K>::int_from_data(indices, self.setting.kernels.device()),
+        )
     }
 
     fn linear(&self, x: &Taped<K>, linear: &Linear<Self>, residual: Option<&Taped<K>>) -> Taped<K> {
@@ -218,7 +245,8 @@ impl<K: Kernels> Engine for Pass<K> {
         let mut outputs = match frozen {
             Some(frozen) => self.ops.linear(x, frozen, early),
             None => {
-                let weights = maps.iter().map(|(name, _)| self.parameter(&format!("{name}.weight")));
+                let weights =
+                    maps.iter().map(|(name, _)| self.parameter(&format!("{name}.weight")));
                 self.ops.product(x.clone(), joined::<K>(weights.collect(), 0), early.cloned())
             }
         };
@@ -229,34 +257,60 @@ impl<K: Kernels> Engine for Pass<K> {
         if is_plain {
             return outputs;
         }
-        residual.into_iter().cloned().fold(self.ops.activate(outputs, *activation), Tape::<K>::float_add)
+        residual
+            .into_iter()
+            .cloned()
+            .fold(self.ops.activate(outputs, *activation), Tape::<K>::float_add)
     }
 
     fn norm(&self, x: &Taped<K>, norm: &Norm<Self>) -> Taped<K> {
-        self.ops.norm([x.clone(), self.values(&norm.gain), self.values(&norm.bias)], norm.centres, norm.epsilon)
+        self.ops.norm(
+            [x.clone(), self.values(&norm.gain), self.values(&norm.bias)],
+            norm.centres,
+            norm.epsilon,
+        )
     }
 
     fn norm_heads(&self, qkv: Taped<K>, heads: Heads, gains: &Vector<K>, epsilon: f32) -> Taped<K> {
-        let (Heads { queries, keys, size }, [rows, cols], gains) = (heads, shape_of(&qkv), self.values(gains));
+        let (Heads { queries, keys, size }, [rows, cols], gains) =
+            (heads, shape_of(&qkv), self.values(gains));
         let normalise = |first: usize, count: usize, gain: usize| {
             let x = columns::<K>(&qkv, first * size..(first + count) * size);
             let x = Tape::<K>::float_reshape(x, [rows * count, size].into());
             let squares = Tape::<K>::float_mean_dim(Tape::<K>::float_mul(x.clone(), x.clone()), 1);
-            let deviation = Tape::<K>::float_sqrt(Tape::<K>::float_add_scalar(squares, epsilon.into()));
-            let x = Tape::<K>::float_mul(Tape::<K>::float_div(x, deviation), columns::<K>(&gains, gain..gain + size));
+            let deviation =
+                Tape::<K>::float_sqrt(Tape::<K>::float_add_scalar(squares, epsilon.into()));
+            let x = Tape::<K>::float_mul(
+                Tape::<K>::float_div(x, deviation),
+                columns::<K>(&gains, gain..gain + size),
+            );
             Tape::<K>::float_reshape(x, [rows, count * size].into())
         };
         let values = columns::<K>(&qkv, (queries + keys) * size..cols);
         joined::<K>(vec![normalise(0, queries, 0), normalise(queries, keys, size), values], 1)
     }
 
-    fn rotary(&self, qkv: Taped<K>, layout: &Layout<K>, heads: Heads, angles: &Vector<K>) -> Taped<K> {
-        let angles = columns::<K>(&self.values(angles), 0..layout.positions * heads.size).into_primitive();
+    fn rotary(
+        &self,
+        qkv: Taped<K>,
+        layout: &Layout<K>,
+        heads: Heads,
+        angles: &Vector<K>,
+    ) -> Taped<K> {
+        let angles =
+            columns::<K>(&self.values(angles), 0..layout.positions * heads.size).into_primitive();
         let angles = K::Backend::float_reshape(angles, [layout.positions, heads.size].into());
         self.ops.rotary(qkv, &layout.inner, heads, angles)
     }
 
-    fn attention(&self, qkv: &Taped<K>, layout: &Layout<K>, heads: Heads, reach: Reach, _: Option<&mut Infallible>) -> Taped<K> {
+    fn attention(
+        &self,
+        qkv: &Taped<K>,
+        layout: &Layout<K>,
+        heads: Heads,
+        reach: Reach,
+        _: Option<&mut Infallible>,
+    ) -> Taped<K> {
         self.ops.attention(qkv.clone(), Attending { layout: layout.inner.clone(), heads, reach })
     }
 
@@ -268,15 +322,24 @@ impl<K: Kernels> Engine for Pass<K> {
         let read = self.setting.kernels.download(shares.primitive().clone()).ok();
         let mix = read.and_then(|values| values.try_into().ok()).unwrap_or([f32::NAN; 4]);
         // weights · (gain ⊙ x + bias) is (weights ⊙ gain) · x and a constant.
-        let weighted = |vector| Tape::<K>::float_mul(self.values(vector), self.values(&head.weights));
+        let weighted =
+            |vector| Tape::<K>::float_mul(self.values(vector), self.values(&head.weights));
         let constant = Tape::<K>::float_sum_dim(weighted(&head.norm.bias), 1);
         let constant = Tape::<K>::float_add(constant, self.parameter(&format!("{HEAD}head.bias")));
         let [a, b, c, d] = layers.map(Clone::clone);
-        let sums = self.ops.score([a, b, c, d, shares, weighted(&head.norm.gain)], mix, head.norm.centres, head.norm.epsilon);
+        let sums = self.ops.score(
+            [a, b, c, d, shares, weighted(&head.norm.gain)],
+            mix,
+            head.norm.centres,
+            head.norm.epsilon,
+        );
         Tape::<K>::float_div_scalar(Tape::<K>::float_add(sums, constant), head.temperature.into())
     }
 
     async fn read(&self, x: Taped<K>) -> Result<Vec<f32>> {
-        self.setting.kernels.download(x.into_primitive()).map_err(|error| Error::Device(error.to_string()))
+        self.setting
+            .kernels
+            .download(x.into_primitive())
+            .map_err(|error| Error::Device(error.to_string()))
     }
 }

@@ -19,7 +19,11 @@ pub(super) enum Layers<K: Kernels> {
     /// Runs each off the tape, and keeps its output as a leaf.
     Store(Vec<Taped<K>>),
     /// Runs only one, between its `ends`.
-    Replay { index: usize, outputs: Arc<[Raw<K>]>, ends: Vec<Taped<K>> },
+    Replay {
+        index: usize,
+        outputs: Arc<[Raw<K>]>,
+        ends: Vec<Taped<K>>,
+    },
 }
 
 /// Sums of gradients on the device, by index.
@@ -31,21 +35,33 @@ impl<K: Kernels> Sums<K> {
     }
 
     pub fn add(&mut self, index: usize, gradient: Option<Raw<K>>) {
-        self.0[index] = self.0[index].take().into_iter().chain(gradient).reduce(K::Backend::float_add);
+        self.0[index] =
+            self.0[index].take().into_iter().chain(gradient).reduce(K::Backend::float_add);
     }
 
-    fn take<'a>(&mut self, leaves: impl IntoIterator<Item = (usize, &'a Taped<K>)>, gradients: &mut Gradients) {
+    fn take<'a>(
+        &mut self,
+        leaves: impl IntoIterator<Item = (usize, &'a Taped<K>)>,
+        gradients: &mut Gradients,
+    ) {
         leaves.into_iter().for_each(|(index, leaf)| self.add(index, leaf.grad_remove(gradients)));
     }
 }
 
 impl<K: Kernels> Pass<K> {
-    pub fn run_layer(&self, index: usize, x: &Taped<K>, apply: impl FnOnce(&Taped<K>) -> Taped<K>) -> Taped<K> {
+    pub fn run_layer(
+        &self,
+        index: usize,
+        x: &Taped<K>,
+        apply: impl FnOnce(&Taped<K>) -> Taped<K>,
+    ) -> Taped<K> {
         let untaped = |x: &Raw<K>| Tape::<K>::from_inner(x.clone());
         let mut state = self.state();
         let is_stored = matches!(state.layers, Layers::Store(_));
         let x = match &state.layers {
-            Layers::Replay { index: wanted, outputs, .. } if index != *wanted => return untaped(&outputs[index]),
+            Layers::Replay { index: wanted, outputs, .. } if index != *wanted => {
+                return untaped(&outputs[index]);
+            }
             // The first layer's input leads back to the embeddings.
             Layers::Replay { .. } if index > 0 => untaped(x.primitive()).require_grad(),
             Layers::Store(_) => untaped(x.primitive()),
@@ -70,7 +86,12 @@ impl<K: Kernels> Pass<K> {
     }
 
     /// Runs the tape back from `x`, and adds the parameters' gradients to `sums`.
-    fn backward(&self, x: Taped<K>, gradient: Raw<K>, sums: &mut Sums<K>) -> (Gradients, Layers<K>) {
+    fn backward(
+        &self,
+        x: Taped<K>,
+        gradient: Raw<K>,
+        sums: &mut Sums<K>,
+    ) -> (Gradients, Layers<K>) {
         let mut gradients = self.ops.backward(x, gradient);
         let mut state = self.state();
         sums.take(state.leaves.iter().map(|(index, leaf)| (*index, leaf)), &mut gradients);
@@ -87,20 +108,38 @@ pub(super) fn differentiate<K: Kernels>(
     head: impl FnOnce(&Pass<K>, &[Taped<K>]) -> Taped<K>,
     slope: impl FnOnce(Vec<f32>) -> Result<Vec<f32>>,
 ) -> Result<Sums<K>> {
-    let pass = Pass::new(setting.clone(), true, recomputed_from.map_or(Layers::Run, |_| Layers::Store(Vec::new())));
+    let pass = Pass::new(
+        setting.clone(),
+        true,
+        recomputed_from.map_or(Layers::Run, |_| Layers::Store(Vec::new())),
+    );
     let out = head(&pass, &layers(&pass));
-    let gradient = setting.kernels.upload(shape_of(&out)[1], slope(setting.kernels.download(out.primitive().clone())?)?);
+    let gradient = setting
+        .kernels
+        .upload(shape_of(&out)[1], slope(setting.kernels.download(out.primitive().clone())?)?);
     let mut sums = Sums::new(setting.values.len());
-    let (mut gradients, Layers::Store(stored)) = pass.backward(out, gradient, &mut sums) else { return Ok(sums) };
+    let (mut gradients, Layers::Store(stored)) = pass.backward(out, gradient, &mut sums) else {
+        return Ok(sums);
+    };
 
     let mut of_outputs = Sums::<K>::new(stored.len());
     of_outputs.take(stored.iter().enumerate(), &mut gradients);
     let outputs: Arc<[Raw<K>]> = stored.into_iter().map(|output| output.into_primitive()).collect();
     for index in (recomputed_from.unwrap_or(0)..outputs.len()).rev() {
-        let pass = Pass::new(setting.clone(), true, Layers::Replay { index, outputs: outputs.clone(), ends: Vec::new() });
+        let pass = Pass::new(
+            setting.clone(),
+            true,
+            Layers::Replay { index, outputs: outputs.clone(), ends: Vec::new() },
+        );
         layers(&pass);
-        let Layers::Replay { mut ends, .. } = std::mem::replace(&mut pass.state().layers, Layers::Run) else { unreachable!("a pass keeps its kind") };
-        let (Some(out), Some(gradient)) = (ends.pop(), of_outputs.0[index].take()) else { continue };
+        let Layers::Replay { mut ends, .. } =
+            std::mem::replace(&mut pass.state().layers, Layers::Run)
+        else {
+            unreachable!("a pass keeps its kind")
+        };
+        let (Some(out), Some(gradient)) = (ends.pop(), of_outputs.0[index].take()) else {
+            continue;
+        };
         let (mut gradients, _) = pass.backward(out, gradient, &mut sums);
         of_outputs.take(index.checked_sub(1).zip(ends.first()), &mut gradients);
     }

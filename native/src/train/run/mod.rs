@@ -43,7 +43,13 @@ pub type Measures = BTreeMap<String, f64>;
 /// What is learned.
 pub trait Task {
     /// The gradients that `records` give, if they give any.
-    fn step(&mut self, parameters: &Parameters, records: &[&Record], rng: &mut fastrand::Rng, scale: &mut LossScale) -> Result<(Option<Gradients>, Measures)>;
+    fn step(
+        &mut self,
+        parameters: &Parameters,
+        records: &[&Record],
+        rng: &mut fastrand::Rng,
+        scale: &mut LossScale,
+    ) -> Result<(Option<Gradients>, Measures)>;
 
     /// How good `parameters` are. `records` are the same each time, and the result has a [`SCORE`].
     fn validate(&mut self, parameters: &Parameters, records: &[Record]) -> Result<Measures>;
@@ -53,7 +59,10 @@ pub trait Task {
 pub(super) fn means<'a>(values: impl IntoIterator<Item = (&'a str, f64)>) -> Measures {
     let mut lists = BTreeMap::<_, Vec<f64>>::new();
     values.into_iter().for_each(|(name, value)| lists.entry(name).or_default().push(value));
-    lists.into_iter().map(|(name, list)| (name.into(), list.iter().sum::<f64>() / list.len() as f64)).collect()
+    lists
+        .into_iter()
+        .map(|(name, list)| (name.into(), list.iter().sum::<f64>() / list.len() as f64))
+        .collect()
 }
 
 /// A line of `metrics.jsonl`.
@@ -100,9 +109,22 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Goes on from the latest checkpoint of a run with the same `settings`, or starts one.
-    pub fn open(folder: &Path, settings: Value, tuning: &'a Tuning, base: (&'a Checkpoint, &'a str), parameters: Parameters) -> Result<Self> {
+    pub fn open(
+        folder: &Path,
+        settings: Value,
+        tuning: &'a Tuning,
+        base: (&'a Checkpoint, &'a str),
+        parameters: Parameters,
+    ) -> Result<Self> {
         let journal = Journal::open(folder, "metrics.jsonl", settings, false)?;
-        let mut run = Self { folder: folder.into(), journal, tuning, base, now: Saved::new(parameters), saved_at: Instant::now() };
+        let mut run = Self {
+            folder: folder.into(),
+            journal,
+            tuning,
+            base,
+            now: Saved::new(parameters),
+            saved_at: Instant::now(),
+        };
         if folder.join(LATEST).exists() {
             // A kill may have come between two of the model's files.
             run.now.load(&folder.join(BEST))?;
@@ -119,21 +141,44 @@ impl<'a> Run<'a> {
     }
 
     /// Takes those steps, or as many as it can before `stop` is set.
-    pub fn train(mut self, task: &mut dyn Task, split: &Split, stop: &AtomicBool) -> Result<Ending> {
+    pub fn train(
+        mut self,
+        task: &mut dyn Task,
+        split: &Split,
+        stop: &AtomicBool,
+    ) -> Result<Ending> {
         let Tuning { steps, batch, validate_every, .. } = *self.tuning;
-        let bar = progress::bar(steps as u64, "step {pos}/{len}").with_position(self.now.state.step as u64);
+        let bar = progress::bar(steps as u64, "step {pos}/{len}")
+            .with_position(self.now.state.step as u64);
         let mut draws = split.draws().skip(self.now.state.step * batch);
         let (mut records, mut pause) = (Vec::new(), FIRST_PAUSE);
         loop {
             let (step, state) = (self.now.state.step, &self.now.state);
-            let is_due = (step % validate_every == 0 || step == steps) && state.validated != Some(step);
-            if let Some(best) = state.best.filter(|_| stop.load(Ordering::Relaxed) || (step == steps && !is_due)) {
+            let is_due =
+                (step % validate_every == 0 || step == steps) && state.validated != Some(step);
+            if let Some(best) =
+                state.best.filter(|_| stop.load(Ordering::Relaxed) || (step == steps && !is_due))
+            {
                 self.save()?;
-                let first_score = self.journal.entries().first().map_or(best.score, |first| first.measures[SCORE]);
-                return Ok(Ending { steps: step, is_stopped: step < steps || is_due, first_score, best, calls: self.now.state.calls });
+                let first_score = self
+                    .journal
+                    .entries()
+                    .first()
+                    .map_or(best.score, |first| first.measures[SCORE]);
+                return Ok(Ending {
+                    steps: step,
+                    is_stopped: step < steps || is_due,
+                    first_score,
+                    best,
+                    calls: self.now.state.calls,
+                });
             }
             records.extend(draws.by_ref().take(batch - records.len()));
-            let outcome = if is_due { self.validate(task, &split.validation) } else { self.step(task, &records).map(|()| records.clear()) };
+            let outcome = if is_due {
+                self.validate(task, &split.validation)
+            } else {
+                self.step(task, &records).map(|()| records.clear())
+            };
             bar.set_position(self.now.state.step as u64);
             let Err(error) = outcome else {
                 pause = FIRST_PAUSE;
@@ -149,7 +194,10 @@ impl<'a> Run<'a> {
             if !error.is::<Outage>() {
                 return Err(error);
             }
-            progress::note(format_args!("Paused for {} s, with everything saved: {error:#}", pause.as_secs()));
+            progress::note(format_args!(
+                "Paused for {} s, with everything saved: {error:#}",
+                pause.as_secs()
+            ));
             let until = Instant::now() + pause;
             while Instant::now() < until && !stop.load(Ordering::Relaxed) {
                 std::thread::sleep(FIRST_PAUSE / 10);
@@ -169,7 +217,10 @@ impl<'a> Run<'a> {
         let (mut rng, mut scale) = (rng_for(self.tuning.seed, "step", state.step), state.scale);
         let (gradients, mut measures) = task.step(parameters, records, &mut rng, &mut scale)?;
         if let Some(gradients) = &gradients {
-            measures.insert("gradient_norm".into(), optimiser.step(parameters, gradients, self.tuning, state.step)?);
+            measures.insert(
+                "gradient_norm".into(),
+                optimiser.step(parameters, gradients, self.tuning, state.step)?,
+            );
         }
         measures.insert("rate".into(), self.tuning.rate * rate_share(self.tuning, state.step));
         state.fruitless = if gradients.is_some() { 0 } else { state.fruitless + records.len() };
@@ -183,11 +234,19 @@ impl<'a> Run<'a> {
         let started = Instant::now();
         let measures = task.validate(&self.now.parameters, records)?;
         let latest = Best { step: self.now.state.step, score: measures[SCORE] };
-        let figures = Vec::from_iter(measures.iter().map(|(name, value)| format!("{name} {:.4}", value).trim_end_matches(".0000").to_owned()));
+        let figures = Vec::from_iter(
+            measures
+                .iter()
+                .filter(|(name, _)| *name != CALLS)
+                .map(|(name, value)| format!("{name} {value:.4}")),
+        );
         progress::note(format_args!("Validation at step {}: {}", latest.step, figures.join(", ")));
         self.log(Part::Validation, measures, started)?;
         self.now.state.validated = Some(latest.step);
-        if self.now.state.best.is_none_or(|best| latest.score > best.score) {
+        // Of two steps that tie, the later has learned more; but the start must be beaten.
+        let is_best =
+            |best: Best| latest.score > best.score || (latest.score == best.score && best.step > 0);
+        if self.now.state.best.is_none_or(is_best) {
             self.now.state.best = Some(latest);
             self.now.write(&self.folder.join(BEST))?;
             self.export()?;
@@ -210,7 +269,10 @@ impl<'a> Run<'a> {
     fn save(&mut self) -> Result<()> {
         self.now.write(&self.folder.join(LATEST))?;
         self.saved_at = Instant::now();
-        self.journal.write_beside("report.html", curves::page(self.base.1, self.now.state.best, self.journal.entries()).as_bytes())
+        self.journal.write_beside(
+            "report.html",
+            curves::page(self.base.1, self.now.state.best, self.journal.entries()).as_bytes(),
+        )
     }
 
     fn export(&self) -> Result<()> {

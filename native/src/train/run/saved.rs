@@ -52,9 +52,13 @@ impl Saved {
 
     pub fn write(&self, path: &Path) -> Result<()> {
         let [means, squares] = &self.optimiser.moments;
-        let entries = PREFIXES.iter().zip([&self.parameters.values, means, squares]).flat_map(|(prefix, values)| {
-            self.parameters.slots.iter().map(move |(name, slot)| (format!("{prefix}{name}"), slot.shape.into(), values[slot.index].as_slice()))
-        });
+        let entries = PREFIXES.iter().zip([&self.parameters.values, means, squares]).flat_map(
+            |(prefix, values)| {
+                self.parameters.slots.iter().map(move |(name, slot)| {
+                    (format!("{prefix}{name}"), slot.shape.into(), values[slot.index].as_slice())
+                })
+            },
+        );
         let state = serde_json::to_string(&(&self.state, self.optimiser.updates))?;
         files::write_whole(path, &serialise(entries, false, [STATE, &state])?)
     }
@@ -63,14 +67,24 @@ impl Saved {
     pub fn load(&mut self, path: &Path) -> Result<()> {
         let bytes = files::map(path)?;
         let mut load = || {
-            let (tensors, (_, header)) = (SafeTensors::deserialize(&bytes)?, SafeTensors::read_metadata(&bytes)?);
-            let state = header.metadata().as_ref().and_then(|notes| notes.get(STATE)).context("it has no state")?;
+            let (tensors, (_, header)) =
+                (SafeTensors::deserialize(&bytes)?, SafeTensors::read_metadata(&bytes)?);
+            let state = header
+                .metadata()
+                .as_ref()
+                .and_then(|notes| notes.get(STATE))
+                .context("it has no state")?;
             (self.state, self.optimiser.updates) = serde_json::from_str(state)?;
             let [means, squares] = &mut self.optimiser.moments;
-            for (prefix, values) in PREFIXES.iter().zip([&mut self.parameters.values, means, squares]) {
+            for (prefix, values) in
+                PREFIXES.iter().zip([&mut self.parameters.values, means, squares])
+            {
                 for (name, slot) in self.parameters.slots.iter() {
                     let tensor = tensors.tensor(&format!("{prefix}{name}"))?;
-                    ensure!(tensor.shape() == slot.shape && tensor.dtype() == safetensors::Dtype::F32, "`{name}` has changed its shape");
+                    ensure!(
+                        tensor.shape() == slot.shape && tensor.dtype() == safetensors::Dtype::F32,
+                        "`{name}` has changed its shape"
+                    );
                     values[slot.index] = bytemuck::pod_collect_to_vec(tensor.data());
                 }
             }

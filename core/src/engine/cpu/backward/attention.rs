@@ -38,7 +38,8 @@ pub fn attention_backward(
         let end = first + segment.length;
         for start in (*first..end).step_by(band_rows) {
             let rows = start..end.min(start + band_rows);
-            let own = start.saturating_sub(reach.before).max(*first)..end.min(rows.end + reach.after);
+            let own =
+                start.saturating_sub(reach.before).max(*first)..end.min(rows.end + reach.after);
             bands.push(Band { rows, shared: segment.shared_slots(layout.shared), own });
         }
     }
@@ -91,15 +92,21 @@ fn key_head_backward(
             for (row, (weights, of_scores)) in rows.clone().zip(each) {
                 let own_weights = &mut weights[*shared..];
                 own_weights[..row.saturating_sub(own.start + reach.before)].fill(f32::NEG_INFINITY);
-                own_weights[own.len().min(row + reach.after + 1 - own.start)..].fill(f32::NEG_INFINITY);
+                own_weights[own.len().min(row + reach.after + 1 - own.start)..]
+                    .fill(f32::NEG_INFINITY);
                 Softmax::new_mut(weights).dispatch();
                 let kept = |weight, _, _| if weight < NEGLIGIBLE { 0.0 } else { weight };
                 combine(weights, of_scores, of_scores, kept);
-                combine(&mut products, weights, of_scores, |_, weight, of_weight| weight * of_weight);
+                combine(&mut products, weights, of_scores, |_, weight, of_weight| {
+                    weight * of_weight
+                });
                 let mean = Sum::new(&products).dispatch();
-                combine(of_scores, weights, weights, |of_weight, weight, _| weight * (of_weight - mean));
+                combine(of_scores, weights, weights, |of_weight, weight, _| {
+                    weight * (of_weight - mean)
+                });
             }
-            let [weights, of_scores] = [&weights, &of_scores].map(|rows| Strided::dense(rows, count));
+            let [weights, of_scores] =
+                [&weights, &of_scores].map(|rows| Strided::dense(rows, count));
             let of_queries = &mut of_queries[rows.start * size..rows.end * size];
             multiply(of_queries, of_scores, keys, false);
             of_queries.iter_mut().for_each(|value| *value *= scale);

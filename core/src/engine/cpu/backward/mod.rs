@@ -91,7 +91,11 @@ pub fn norm_backward(x: &Tensor, upstream: &Tensor, norm: &Norm<Cpu>) -> Tensor 
 
 /// For a head whose weights are all 1, the gradient of the mixed layers, and those layers as its
 /// norm has them before the gain.
-pub fn score_backward(layers: [&Tensor; 4], upstream: &[f32], head: &ScoreHead<Cpu>) -> [Tensor; 2] {
+pub fn score_backward(
+    layers: [&Tensor; 4],
+    upstream: &[f32],
+    head: &ScoreHead<Cpu>,
+) -> [Tensor; 2] {
     let [count, cols] = layers[0].shape();
     let mixed = Tensor::from_rows(count, cols, |row, out| {
         rows::mix(out, layers.map(|layer| layer.row(row)), head.mix);
