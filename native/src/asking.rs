@@ -10,7 +10,7 @@ use h2s_core::generate::{Event, Message, Sampling};
 use h2s_core::highlight::{Highlighter, Highlights, Index, Question};
 use pollster::block_on;
 
-use crate::models::{Models, Precision};
+use crate::models::Models;
 use crate::solver::{Completion, Solver};
 
 /// A server does not say how long its context is.
@@ -64,7 +64,7 @@ pub struct Asker {
 impl Asker {
     /// Without `context`, the limit is the model's, or less where the device would be slow.
     pub fn new(solver: Solver, context: Option<usize>, models: &Models, device: Device) -> Self {
-        let models = Models { precision: Precision::Int8, ..models.clone() };
+        let models = models.for_highlighting();
         Self { solver, context, models, device, highlighter: Mutex::default() }
     }
 

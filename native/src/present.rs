@@ -45,6 +45,10 @@ pub fn text_table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
+pub fn mean(estimate: Option<Estimate>) -> String {
+    estimate.map_or("-".into(), |estimate| format!("{:.3}", estimate.mean))
+}
+
 pub fn interval(Estimate { mean, low, high }: Estimate) -> String {
     format!("{mean:.3} ({low:.3} to {high:.3})")
 }

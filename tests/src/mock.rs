@@ -20,16 +20,17 @@ pub fn response(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     [head.as_bytes(), body.as_ref()].concat()
 }
 
+/// A chat server's whole response.
+pub fn reply(text: &str) -> Vec<u8> {
+    response(200, "", serde_json::json!({"choices": [{"message": {"content": text}}]}).to_string())
+}
+
 /// A chat server, whose `answer` to a prompt is a reply, or `None` for an outage.
 pub fn solver(answer: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> String {
     serve(move |request| {
         let body: serde_json::Value = serde_json::from_slice(&request.body).unwrap_or_default();
         match body["messages"][0]["content"].as_str().and_then(&answer) {
-            Some(reply) => response(
-                200,
-                "",
-                serde_json::json!({"choices": [{"message": {"content": reply}}]}).to_string(),
-            ),
+            Some(text) => reply(&text),
             None => response(503, "", ""),
         }
     })

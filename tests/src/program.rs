@@ -66,3 +66,49 @@ impl Ran {
         assert!(errors[0].contains(cause), "{}", self.err);
     }
 }
+
+/// A temporary folder in which the program is run.
+pub struct Workplace(tempfile::TempDir);
+
+impl Default for Workplace {
+    fn default() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+}
+
+#[allow(missing_docs)]
+impl Workplace {
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn h2s(&self, args: &str) -> Command {
+        let mut command = h2s(&Vec::from_iter(args.split_whitespace()));
+        command.current_dir(self.0.path());
+        command
+    }
+
+    pub fn lines(&self, name: &str) -> Vec<serde_json::Value> {
+        serde_json::Deserializer::from_slice(&self.read(name))
+            .into_iter()
+            .map(Result::unwrap)
+            .collect()
+    }
+
+    /// A measure's values in the run folder `out`.
+    pub fn curve(&self, out: &str, split: &str, measure: &str) -> Vec<f64> {
+        let entries = self.lines(&format!("{out}/metrics.jsonl")).into_iter();
+        entries
+            .filter(|entry| entry["split"] == split)
+            .map(|entry| entry[measure].as_f64().unwrap())
+            .collect()
+    }
+}

@@ -2,7 +2,7 @@
 
 use h2s_core::engine::device::Device;
 use h2s_core::generate::{
-    Event, Guide, LanguageModel, Message, Output, Sampling, Step, Unguided, Vocabulary,
+    Choice, Event, Guide, LanguageModel, Message, Output, Sampling, Step, Unguided, Vocabulary,
 };
 use h2s_native::models::Precision;
 use h2s_tests::in_repository;
@@ -140,10 +140,10 @@ fn hidden_text_is_masked_as_an_attention_mask_would() {
                 Sampling { hidden, ..Sampling::greedy(masked.text.len() + 1) },
             );
             block_on(model.generate(&masked.prompt, &mut [guide], &sampling, |_| {})).unwrap()[0]
-                .log_probabilities
+                .choices
                 .last()
                 .unwrap()
-                .unwrap()
+                .log_probability
         };
         assert!((next(Some(["<e>".into(), "</e>".into()])) - masked.log_probability).abs() < 1e-3);
         assert!((next(None) - masked.log_probability).abs() > 1e-2);
@@ -167,9 +167,7 @@ fn sampling_from_a_shared_cache_agrees_with_reading_everything_afresh() {
         outputs[0].tokens
     );
     for output in &outputs {
-        for (nth, (&token, cached)) in
-            output.tokens.iter().zip(&output.log_probabilities).enumerate()
-        {
+        for &Choice { after: nth, token, log_probability: cached, .. } in &output.choices {
             let logits =
                 block_on(load().logits(&[&prompt, &output.tokens[..nth]].concat())).unwrap();
             let afresh = -logits
@@ -177,7 +175,7 @@ fn sampling_from_a_shared_cache_agrees_with_reading_everything_afresh() {
                 .map(|logit| ((logit - logits[token as usize]) / 0.8).exp())
                 .sum::<f32>()
                 .ln();
-            assert!((cached.unwrap() - afresh).abs() < 1e-3, "{cached:?}, not {afresh}");
+            assert!((cached - afresh).abs() < 1e-3, "{cached:?}, not {afresh}");
         }
     }
 }

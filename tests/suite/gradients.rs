@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use h2s_core::engine::device::Device;
 use h2s_core::model::{Checkpoint, Model, Sequence};
-use h2s_native::models::{Models, Precision};
-use h2s_native::train::engine::{Learner, LossScale, Slope};
+use h2s_native::models::{Models, Precision, Unpacked};
+use h2s_native::train::engine::{Inputs, Learner, LossScale, Slope};
 use h2s_native::train::{Arithmetic, Gradients, Parameters, Recompute, Trained, Tuning};
 use h2s_tests::tiny;
 
@@ -20,6 +20,10 @@ fn actors() -> Vec<Checkpoint> {
         backbone.with_head(&tiny::head(width, Some(1.5))).unwrap()
     };
     encoders.into_iter().chain(decoders).map(with_head).collect()
+}
+
+fn unpacked(base: &Checkpoint) -> Unpacked {
+    Unpacked { checkpoint: base.clone(), backbone: "base".into(), chat: None }
 }
 
 struct Case {
@@ -54,7 +58,7 @@ fn cases(lengths: &[usize]) -> Vec<Case> {
         .collect()
 }
 
-fn objective(nth: usize, logits: &[f32]) -> Slope {
+fn objective(nth: usize, _: usize, logits: &[f32]) -> Slope {
     let gradient = Vec::from_iter((0..logits.len()).map(|at| ((at + 7 * nth) as f32).sin()));
     Slope { loss: dot(logits, &gradient), gradient }
 }
@@ -65,9 +69,17 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
 
 impl Case {
     fn gradients(&self, tuning: &Tuning, device: &Device) -> Gradients {
-        let learner = Learner::new(&self.base, &self.parameters, tuning, device).unwrap();
+        let learner =
+            Learner::new(&self.base, &self.parameters, tuning, std::slice::from_ref(device), 512)
+                .unwrap();
         learner
-            .gradients(&self.parameters, &self.inputs, &objective, 5, &mut LossScale::default())
+            .gradients(
+                &self.parameters,
+                Inputs::Windows(&self.inputs),
+                &objective,
+                5,
+                &mut LossScale::default(),
+            )
             .unwrap()
             .1
     }
@@ -92,10 +104,17 @@ fn every_gradient_matches_finite_differences() {
     let mut rng = Rng::with_seed(1);
     for case in cases(&[13, 5]) {
         let tuning = Tuning { dropout: 0.2, ..case.tuning.clone() };
-        let learner = Learner::new(&case.base, &case.parameters, &tuning, &Device::Cpu).unwrap();
+        let learner =
+            Learner::new(&case.base, &case.parameters, &tuning, &[Device::Cpu], 512).unwrap();
         let run = |parameters: &Parameters| {
             learner
-                .gradients(parameters, &case.inputs, &objective, 5, &mut LossScale::default())
+                .gradients(
+                    parameters,
+                    Inputs::Windows(&case.inputs),
+                    &objective,
+                    5,
+                    &mut LossScale::default(),
+                )
                 .unwrap()
         };
         let (_, gradients) = run(&case.parameters);
@@ -174,10 +193,10 @@ fn an_exported_actor_gives_the_logits_that_it_gave_in_training() {
         };
         let whole = Tuning { weights: Trained::All, ..tuning.clone() };
         let mut backbone =
-            Parameters::new(&base, &whole).unwrap().0.export(&base, "", &whole).unwrap();
+            Parameters::new(&base, &whole).unwrap().0.export(&unpacked(&base), &whole).unwrap();
         backbone.retain(|(name, _)| *name != "head.safetensors");
         write(&folder.path().join("base"), backbone);
-        write(folder.path(), parameters.export(&base, "base", &tuning).unwrap());
+        write(folder.path(), parameters.export(&unpacked(&base), &tuning).unwrap());
 
         let loaded = Models { precision: Precision::F32, ..Default::default() }
             .actor(folder.path())
@@ -186,9 +205,9 @@ fn an_exported_actor_gives_the_logits_that_it_gave_in_training() {
             pollster::block_on(Model::load(&loaded, &Device::Cpu).unwrap().runner().run(&inputs))
                 .unwrap()
                 .concat();
-        let trained = Learner::new(&base, &parameters, &tuning, &Device::Cpu)
+        let trained = Learner::new(&base, &parameters, &tuning, &[Device::Cpu], 512)
             .unwrap()
-            .logits(&parameters, &inputs)
+            .outputs(&parameters, Inputs::Windows(&inputs))
             .unwrap()
             .concat();
         assert_eq!(trained.len(), 49);
@@ -204,8 +223,9 @@ fn values_that_are_not_finite_are_never_exported() {
     let Case { tuning, base, mut parameters, .. } = cases(&[]).remove(0);
     for (value, save_f16) in [(f32::NAN, false), (f32::INFINITY, false), (1e5, true)] {
         parameters.values[0][0] = value;
-        let error =
-            parameters.export(&base, "base", &Tuning { save_f16, ..tuning.clone() }).unwrap_err();
+        let error = parameters
+            .export(&unpacked(&base), &Tuning { save_f16, ..tuning.clone() })
+            .unwrap_err();
         assert!(error.to_string().contains("no longer finite"), "{error}");
     }
 }

@@ -237,6 +237,6 @@ fn a_quote_is_fed_rather_than_chosen_once_it_is_settled() {
     .remove(0);
     let evidence =
         model.vocabulary().encode(output.text.split("<summary>").next().unwrap()).unwrap().len();
-    let chosen = output.log_probabilities[..evidence].iter().flatten().count();
+    let chosen = output.choices.iter().filter(|choice| choice.after < evidence).count();
     assert!(evidence > 30 && chosen <= 5, "{chosen} of {evidence}: {}", output.text);
 }

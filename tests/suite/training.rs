@@ -1,18 +1,25 @@
 //! `train actor` on a planted task: one paragraph in eight has the word `c`, and is the evidence.
 
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use h2s_tests::program::{Ran, h2s, run};
+use h2s_tests::program::{Ran, Workplace, run};
 use h2s_tests::{mock, tiny};
 use serde_json::{Value, json};
 
 /// With some seeds a new head favours the right word by luck.
 const QUICK: &str = "seed = 2\nrate = 0.01\nhead_rate = 0.03\nheld_out = 24\nvalidate_every = 5\n";
 
-struct Bench(tempfile::TempDir);
+struct Bench(Workplace);
+
+impl std::ops::Deref for Bench {
+    type Target = Workplace;
+
+    fn deref(&self) -> &Workplace {
+        &self.0
+    }
+}
 
 fn record(id: usize, rng: &mut fastrand::Rng) -> Value {
     let place = rng.usize(..8);
@@ -35,7 +42,7 @@ fn reply(prompt: &str) -> String {
 
 impl Bench {
     fn new(config: &str) -> Self {
-        let (bench, mut rng) = (Self(tempfile::tempdir().unwrap()), fastrand::Rng::with_seed(0));
+        let (bench, mut rng) = (Self(Workplace::default()), fastrand::Rng::with_seed(0));
         tiny::write(&tiny::modern_backbone(), &bench.path("backbone"));
         bench.write(
             "data.jsonl",
@@ -45,24 +52,6 @@ impl Bench {
         bench
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.path(name), text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.path(name)).unwrap()
-    }
-
-    fn h2s(&self, args: &str) -> Command {
-        let mut command = h2s(&Vec::from_iter(args.split_whitespace()));
-        command.current_dir(self.0.path());
-        command
-    }
-
     fn command(&self, args: &str) -> Command {
         let model = if args.contains("--model") { "" } else { "--model backbone" };
         self.h2s(&format!("train actor --data data.jsonl --config config.toml --no-cache --retries 0 {model} {args}"))
@@ -70,16 +59,6 @@ impl Bench {
 
     fn train(&self, args: &str) -> Ran {
         run(&mut self.command(args), "")
-    }
-
-    fn curve(&self, out: &str, split: &str, measure: &str) -> Vec<f64> {
-        let lines = self.read(&format!("{out}/metrics.jsonl"));
-        let entries =
-            serde_json::Deserializer::from_slice(&lines).into_iter::<Value>().map(Result::unwrap);
-        entries
-            .filter(|entry| entry["split"] == split)
-            .map(|entry| entry[measure].as_f64().unwrap())
-            .collect()
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! A document as blocks that a model can cite.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use crate::document::{Document, Gap, Kind, Reading, Span};
@@ -85,6 +85,16 @@ impl Blocks {
         self.0.get(index).is_some_and(|block| block.sentences.contains(&sentence)).then_some(index)
     }
 
+    /// Those of `sentences` that are here and have text, in order, each with its block.
+    pub fn quotes(&self, sentences: &BTreeSet<usize>) -> Vec<(&Block, &str)> {
+        let quote = |&sentence: &usize| {
+            let block = &self.0[self.holding(sentence)?];
+            let (_, text) = block.quotes().nth(sentence - block.sentences.start)?;
+            (!text.trim().is_empty()).then_some((block, text))
+        };
+        sentences.iter().filter_map(quote).collect()
+    }
+
     /// The blocks of the `ranked` sentences, best first, for as long as their costs fit `budget`.
     pub fn best(
         &self,
@@ -92,7 +102,7 @@ impl Blocks {
         mut budget: usize,
         mut cost: impl FnMut(&Block) -> usize,
     ) -> Self {
-        let mut kept = std::collections::BTreeSet::new();
+        let mut kept = BTreeSet::new();
         for index in ranked.into_iter().filter_map(|sentence| self.holding(sentence)) {
             if !kept.contains(&index) {
                 let Some(rest) = budget.checked_sub(cost(&self.0[index])) else { break };

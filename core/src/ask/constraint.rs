@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::prompt::defuse;
+use super::prompt::{defuse, evidence};
 use super::{Blocks, Section};
 use crate::generate::{Guide, Step, TokenSet, Vocabulary};
 
@@ -67,19 +67,7 @@ impl<'a> Constraint<'a> {
     /// Gives the model these sentences as its evidence, and lets it go on from the summary.
     pub fn with_evidence(blocks: &'a Blocks, sentences: &BTreeSet<usize>) -> Self {
         let mut constraint = Self::new(blocks);
-        let quotes = blocks
-            .all()
-            .iter()
-            .flat_map(|block| block.quotes().map(move |(sentence, text)| (block, sentence, text)));
-        for (number, (block, _, text)) in
-            (1..).zip(quotes.filter(|(_, sentence, text)| {
-                sentences.contains(sentence) && !text.trim().is_empty()
-            }))
-        {
-            constraint
-                .unwritten
-                .extend(format!("[E{number}] block_id={}: {}\n", block.id, defuse(text)).bytes());
-        }
+        constraint.unwritten.extend(evidence(blocks, sentences).bytes());
         constraint.unwritten.extend(CLOSE_EVIDENCE.bytes());
         constraint.state = constraint.after(Meaning::EndOfEvidence);
         constraint

@@ -9,10 +9,12 @@ mod blocks;
 mod claims;
 mod constraint;
 pub mod prompt;
+mod reward;
 mod trajectory;
 
 pub use answer::{Answer, Citation};
 pub use blocks::{Block, Blocks};
 pub use claims::Unsupported;
 pub use constraint::Constraint;
+pub use reward::{Reference, Reward};
 pub use trajectory::{Item, Section, Structure, Trajectory};

@@ -1,6 +1,7 @@
 //! What a model is shown. The question comes last, so that questions share the document's cache.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::{Block, Blocks};
@@ -28,13 +29,30 @@ const PLAIN_INSTRUCTION: &str = "Answer the question from the document. Give the
 
 /// The protocol's own markup, and the control tokens of common chat templates: a server may read
 /// those even inside a message.
-static LOOKALIKES: LazyLock<Defuser> = LazyLock::new(|| {
+fn markup() -> String {
     let tags = tag("(?:evidence|summary|answer|think|tool_call|start_of_turn|end_of_turn)");
-    Defuser::new(&format!(r"{tags}|<[|｜]|</?s>|\[/?INST\]|(?i:\[\s*(?:BLOCK_ID|E\d+\]))"))
-});
+    format!(r"{tags}|<[|｜]|</?s>|\[/?INST\]|(?i:\[\s*BLOCK_ID)")
+}
+
+static MARKUP: LazyLock<Defuser> = LazyLock::new(|| Defuser::new(&markup()));
+static LOOKALIKES: LazyLock<Defuser> =
+    LazyLock::new(|| Defuser::new(&format!(r"{}|(?i:\[\s*E\d+\])", markup())));
+
+/// A summary or an answer, which keeps only its `[En]` labels.
+pub(super) fn defuse_prose(text: &str) -> String {
+    MARKUP.defuse(text.trim()).into_owned()
+}
+
+/// These sentences as lines of evidence.
+pub(super) fn evidence(blocks: &Blocks, sentences: &BTreeSet<usize>) -> String {
+    let line = |(number, (block, text)): (usize, (&Block, &str))| {
+        format!("[E{number}] block_id={}: {}\n", block.id, defuse(text))
+    };
+    (1..).zip(blocks.quotes(sentences)).map(line).collect()
+}
 
 /// A user's text, unable to pass for markup.
-pub(super) fn defuse(text: &str) -> Cow<'_, str> {
+pub fn defuse(text: &str) -> Cow<'_, str> {
     LOOKALIKES.defuse(text)
 }
 

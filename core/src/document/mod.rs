@@ -134,6 +134,18 @@ impl Document {
                 .max(first)
     }
 
+    /// The sentences of which one of `spans` covers half, or that hold half of one.
+    pub fn sentences_mostly_in(&self, spans: &[Span]) -> std::collections::BTreeSet<usize> {
+        let of_span = |&span: &Span| {
+            self.sentences_in(span).filter(move |&sentence| {
+                let own = self.sentences[sentence].span;
+                let shared = own.end().min(span.end()) - own.start().max(span.start());
+                2 * shared >= own.range().len().min(span.range().len())
+            })
+        };
+        spans.iter().flat_map(of_span).collect()
+    }
+
     /// The span between two offsets in code points, if the text is that long.
     pub fn span_of_chars(&self, start: usize, end: usize) -> Option<Span> {
         let byte =

@@ -9,6 +9,8 @@ use super::gpu::Gpu;
 use super::known_answer;
 use crate::{Error, Result};
 
+const NOT_TRIED: &str = "not tried: a better adapter was taken";
+
 /// Which device the user asks for.
 #[derive(
     Clone,
@@ -61,7 +63,7 @@ impl Device {
         }
         for adapter in adapters().await {
             let verdict = if matches!(choice.device, Self::Gpu(_)) {
-                "not tried: a better adapter was taken".into()
+                NOT_TRIED.into()
             } else if preference == Preference::Auto && is_software(&adapter.get_info()) {
                 "skipped: a software adapter is slower than the CPU engine".into()
             } else {
@@ -80,6 +82,25 @@ impl Device {
             return Err(Error::NoGpu(cause.into()));
         }
         Ok(choice)
+    }
+}
+
+impl Choice {
+    /// The device that was taken, and up to `most` in all of the same kind and interface that pass
+    /// the same check. One card may be listed under several interfaces.
+    pub async fn with_peers(self, most: usize) -> Vec<Device> {
+        let mut devices = vec![self.device.clone()];
+        let Device::Gpu(gpu) = self.device else { return devices };
+        let kind = |info: &AdapterInfo| (info.backend, info.device_type);
+        let untried = self.adapters.iter().filter(|(_, verdict)| verdict == NOT_TRIED);
+        for (adapter, _) in
+            untried.filter(|(adapter, _)| kind(&adapter.get_info()) == kind(gpu.info()))
+        {
+            if devices.len() < most {
+                devices.extend(open_checked(adapter).await.map(Device::Gpu));
+            }
+        }
+        devices
     }
 }
 

@@ -39,6 +39,18 @@ pub struct ChatFiles {
     pub generation_config: Option<Bytes>,
 }
 
+impl ChatFiles {
+    /// Those that there are, by name.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &Bytes)> {
+        let files = [
+            ("tokenizer_config.json", Some(&self.tokenizer_config)),
+            ("chat_template.jinja", self.template.as_ref()),
+            ("generation_config.json", self.generation_config.as_ref()),
+        ];
+        files.into_iter().filter_map(|(name, bytes)| Some((name, bytes?)))
+    }
+}
+
 pub(super) struct Chat {
     templates: Environment<'static>,
     special_tokens: Defuser,

@@ -8,7 +8,7 @@ mod sample;
 mod vocabulary;
 
 pub use chat::{ChatFiles, Message};
-pub use sample::{Guide, Output, Step, Unguided};
+pub use sample::{Choice, Guide, Output, Step, Unguided};
 pub use vocabulary::{TokenSet, Vocabulary};
 
 use self::chat::Chat;
@@ -59,6 +59,26 @@ enum AnySession {
     Gpu(Session<Gpu>),
 }
 
+impl AnySession {
+    /// With the most tokens that it is to read at once.
+    fn load(
+        checkpoint: &Checkpoint,
+        config: &DecoderConfig,
+        device: &Device,
+    ) -> Result<(Self, usize)> {
+        Ok(match device {
+            Device::Cpu => (Self::Cpu(Session::load(Cpu, checkpoint, config)?), CHUNK_TOKENS),
+            Device::Gpu(gpu) => {
+                let chunk = if is_software(gpu.info()) { CHUNK_TOKENS } else { GPU_CHUNK_TOKENS };
+                (
+                    Self::Gpu(Session::load(gpu.clone(), checkpoint, config)?),
+                    chunk.min(gpu.most_rows(config.dimensions.widest())),
+                )
+            }
+        })
+    }
+}
+
 /// A loaded Llama or Qwen.
 pub struct LanguageModel {
     session: Box<AnySession>,
@@ -78,19 +98,24 @@ impl LanguageModel {
         let chat = Chat::new(chat, &tokenizer)?;
         let vocabulary =
             Vocabulary::new(tokenizer, config.dimensions.vocab_size, chat.stops.clone());
-        let (session, chunk) = match device {
-            Device::Cpu => {
-                (AnySession::Cpu(Session::load(Cpu, checkpoint, &config)?), CHUNK_TOKENS)
-            }
-            Device::Gpu(gpu) => {
-                let chunk = if is_software(gpu.info()) { CHUNK_TOKENS } else { GPU_CHUNK_TOKENS };
-                (
-                    AnySession::Gpu(Session::load(gpu.clone(), checkpoint, &config)?),
-                    chunk.min(gpu.most_rows(config.dimensions.widest())),
-                )
-            }
-        };
+        let (session, chunk) = AnySession::load(checkpoint, &config, device)?;
         Ok(Self { session: Box::new(session), config, chat, vocabulary, chunk, cached: Vec::new() })
+    }
+
+    /// Takes the weights of another checkpoint of the same model.
+    pub fn reload(&mut self, checkpoint: &Checkpoint, device: &Device) -> Result<()> {
+        (*self.session, self.chunk) = AnySession::load(checkpoint, &self.config, device)?;
+        self.cached.clear();
+        Ok(())
+    }
+
+    /// The token that ends its turn.
+    pub fn end_token(&self) -> Result<u32> {
+        self.chat
+            .stops
+            .last()
+            .copied()
+            .ok_or_else(|| Error::Model("the model names no end token".into()))
     }
 
     /// Its shape.
@@ -203,9 +228,18 @@ impl LanguageModel {
             });
             let drawn =
                 self.feed(&ids, &segments, shared, Wanted::Draws(&Vec::from_iter(draws))).await?;
-            for (&index, &[token, log_probability]) in active.iter().zip(drawn.as_chunks().0) {
-                if guides[index].accept(&self.vocabulary, token as u32) {
-                    samples[index].push(&self.vocabulary, token as u32, Some(log_probability));
+            for ((&index, (allowed, _)), &[token, log_probability]) in
+                active.iter().zip(choices).zip(drawn.as_chunks().0)
+            {
+                let (token, output) = (token as u32, &mut samples[index].output);
+                output.choices.push(Choice {
+                    after: output.tokens.len(),
+                    token,
+                    allowed,
+                    log_probability,
+                });
+                if guides[index].accept(&self.vocabulary, token) {
+                    samples[index].push(&self.vocabulary, token);
                 } else {
                     samples[index].unread_last();
                 }

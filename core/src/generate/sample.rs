@@ -42,6 +42,49 @@ impl Guide for Unguided {
     }
 }
 
+/// A token that a model drew, or is to learn.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Choice {
+    /// How many tokens of the continuation come before it.
+    pub after: usize,
+    /// The token.
+    pub token: u32,
+    /// What it was drawn from, unless that was every token.
+    pub allowed: Option<TokenSet>,
+    /// Among those, when it was drawn.
+    pub log_probability: f32,
+}
+
+impl Choice {
+    /// Each of a continuation's `tokens` from the `first` on, as a free choice.
+    pub fn each_of(tokens: &[u32], first: usize) -> Vec<Self> {
+        let choice = |(after, &token)| Self { after, token, allowed: None, log_probability: 0.0 };
+        tokens.iter().enumerate().skip(first).map(choice).collect()
+    }
+
+    /// Turns `logits` into the probabilities that it is drawn by, and gives the log of its own.
+    pub fn normalise(&self, logits: &mut [f32], temperature: f32) -> f32 {
+        use rten_simd::SimdOp;
+        /// Smaller probabilities would only make slow subnormal products.
+        const LEAST_LOG: f32 = -40.0;
+        logits.iter_mut().for_each(|logit| *logit /= temperature);
+        for (logits, word) in logits.chunks_mut(32).zip(self.allowed.as_deref().unwrap_or_default())
+        {
+            (0..)
+                .zip(logits)
+                .filter(|(bit, _)| word >> bit & 1 == 0)
+                .for_each(|(_, logit)| *logit = f32::NEG_INFINITY);
+        }
+        let (own, top) =
+            (logits[self.token as usize], rten_vecmath::MaxNum::new(logits).dispatch());
+        logits.iter_mut().for_each(|logit| *logit = (*logit - top).max(LEAST_LOG));
+        rten_simd::SimdUnaryOp::map_mut(&rten_vecmath::Exp {}, logits);
+        let sum = rten_vecmath::Sum::new(logits).dispatch();
+        logits.iter_mut().for_each(|weight| *weight /= sum);
+        own - top - sum.ln()
+    }
+}
+
 /// A finished continuation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Output {
@@ -49,8 +92,9 @@ pub struct Output {
     pub text: String,
     /// Its tokens.
     pub tokens: Vec<u32>,
-    /// Each token's log-probability among those allowed; `None` where the guide wrote it.
-    pub log_probabilities: Vec<Option<f32>>,
+    /// What the model drew, in order. A token that the guide wrote is no choice; the one that ends
+    /// the turn is a choice, and is not among `tokens`.
+    pub choices: Vec<Choice>,
     /// Whether the limit on tokens was reached.
     pub is_cut: bool,
 }
@@ -103,7 +147,7 @@ impl Sample {
                     vocabulary
                         .spell(&bytes)
                         .into_iter()
-                        .for_each(|token| self.push(vocabulary, token, None));
+                        .for_each(|token| self.push(vocabulary, token));
                     // The text keeps even a byte that has no token.
                     self.bytes.splice(start.., bytes);
                 }
@@ -117,12 +161,11 @@ impl Sample {
         }
     }
 
-    pub fn push(&mut self, vocabulary: &Vocabulary, token: u32, log_probability: Option<f32>) {
+    pub fn push(&mut self, vocabulary: &Vocabulary, token: u32) {
         self.bytes.extend(vocabulary.spelling(token));
         self.ends.push(self.bytes.len());
         self.own.push(token);
         self.output.tokens.push(token);
-        self.output.log_probabilities.push(log_probability);
     }
 
     /// After a choice that was not kept, the last token must be read again to give new logits.

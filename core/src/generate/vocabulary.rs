@@ -66,7 +66,7 @@ impl Vocabulary {
     }
 
     /// Tokens that spell exactly `bytes`, less any byte that the model has no token for.
-    pub(super) fn spell(&self, mut bytes: &[u8]) -> Vec<u32> {
+    pub fn spell(&self, mut bytes: &[u8]) -> Vec<u32> {
         // The tokenizer's own cuts are what the model knows, but it may add or normalise text.
         if let Ok(Ok(tokens)) = str::from_utf8(bytes).map(|text| self.encode(text))
             && tokens.iter().flat_map(|&token| self.spelling(token)).eq(bytes)

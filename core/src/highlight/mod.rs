@@ -85,6 +85,22 @@ impl Highlighter {
         self.search(index, question, Selection::Passing, true, report).await
     }
 
+    /// Every sentence's index, best first, by its words and its embedding alone. No actor reads it.
+    pub async fn retrieve(&self, index: &mut Index, query: &Question) -> Result<Vec<usize>> {
+        while self.prepare_step(index).await? {}
+        let passage = index.passage.get(&index.document, &self.scanner)?;
+        let texts = Vec::from_iter(
+            (0..passage.sentences()).map(|nth| &passage.ids[passage.tokens_of(nth)]),
+        );
+        let mut lists = vec![ranking::bm25(&Reader::new(&self.scanner, query)?.question, &texts)];
+        if let Some(embedder) = &self.embedder {
+            lists.push(
+                index.embeddings.get_or_default(embedder)?.similarities(query, embedder).await?,
+            );
+        }
+        Ok(ranking::fuse(lists.iter().map(Vec::as_slice)))
+    }
+
     async fn search(
         &self,
         index: &mut Index,

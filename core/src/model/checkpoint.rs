@@ -130,6 +130,20 @@ impl Checkpoint {
         self
     }
 
+    /// The same model with this adapter in place of any other.
+    pub fn with_factors(self, adapter: Adapter) -> Self {
+        Self { adapter, ..self }
+    }
+
+    /// The name and the weights of the map from a decoder's output to its logits.
+    pub fn text_head(&self) -> Result<(String, Weights)> {
+        let config = self.decoder_config()?;
+        let name = format!("{}.weight", config.head_name());
+        let weights =
+            self.tensor(&name, [config.dimensions.vocab_size, config.dimensions.hidden_size])?;
+        Ok((name, weights))
+    }
+
     /// Its tensors without the adapter, by their names without any wrapper's prefix.
     pub fn tensors(&self) -> &BTreeMap<String, Weights> {
         &self.tensors

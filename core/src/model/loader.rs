@@ -96,6 +96,11 @@ impl Dimensions {
         Heads { queries, keys: self.num_key_value_heads.unwrap_or(queries), size }
     }
 
+    /// About how many values a token leaves behind in a layer, if none is dropped.
+    pub fn layer_activations(&self) -> usize {
+        10 * self.hidden_size + 3 * self.intermediate_size
+    }
+
     /// The most columns that any activation has.
     pub fn widest(&self) -> usize {
         let Heads { queries, keys, size } = self.heads();

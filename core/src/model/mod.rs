@@ -31,6 +31,8 @@ use crate::engine::device::Device;
 
 /// The most tokens that an encoder reads at once, with the question and the special tokens.
 pub const WINDOW_TOKENS: usize = 512;
+/// The longest pass of a decoder actor. Its activations take a few gigabytes.
+const MOST_DECODER_TOKENS: usize = 32 << 10;
 
 /// A loaded actor or embedder. Clones share it.
 #[derive(Clone)]
@@ -46,11 +48,15 @@ impl Model {
     /// Prepares a checkpoint for `device`. Int8 weights are computed with as int8 on the CPU.
     pub fn load(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
         match device {
-            Device::Cpu => {
-                Self::new(Network::load(Cpu, checkpoint, |_| usize::MAX)?, checkpoint, device)
-            }
+            Device::Cpu => Self::new(
+                Network::load(Cpu, checkpoint, |_| MOST_DECODER_TOKENS)?,
+                checkpoint,
+                device,
+            ),
             Device::Gpu(gpu) => Self::new(
-                Network::load(gpu.clone(), checkpoint, |cols| gpu.most_rows(cols))?,
+                Network::load(gpu.clone(), checkpoint, |cols| {
+                    gpu.most_rows(cols).min(MOST_DECODER_TOKENS)
+                })?,
                 checkpoint,
                 device,
             ),

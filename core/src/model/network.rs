@@ -13,8 +13,6 @@ use crate::{Error, Result};
 
 const MIXED_LAYERS: usize = 4;
 const HEAD_EPSILON: f32 = 1e-5;
-/// The longest pass of a decoder actor. Its activations take a few gigabytes.
-const MOST_DECODER_TOKENS: usize = 32 << 10;
 
 #[derive(Deserialize)]
 #[serde(tag = "model_type", rename_all = "lowercase")]
@@ -50,10 +48,7 @@ impl<E: Engine> Network<E> {
         let loader = Loader { engine: &engine, checkpoint };
         let (dimensions, window, backbone) = if checkpoint.is_decoder() {
             let config = checkpoint.decoder_config()?;
-            let window = config
-                .context()
-                .min(MOST_DECODER_TOKENS)
-                .min(most_rows(config.dimensions.widest()));
+            let window = config.context().min(most_rows(config.dimensions.widest()));
             let angles = engine.vector(&config.rotation().angles(window));
             (config.dimensions, window, Backbone::Decoder(Decoder::load(&loader, &config)?, angles))
         } else {
@@ -90,18 +85,26 @@ impl<E: Engine> Network<E> {
     /// records what is done with these weights.
     pub fn layers(&self, engine: &E, batch: &[Sequence]) -> Vec<E::Tensor> {
         let layout = layout(engine, batch);
-        let kept = if self.head.is_some() { MIXED_LAYERS } else { 1 };
+        let kept = self.kept();
         let ids: Vec<u32> =
             batch.iter().flat_map(|sequence| sequence.ids.iter().copied()).collect();
         match &self.backbone {
             Backbone::Bert(bert) => bert.forward(engine, batch, &layout, kept),
             Backbone::ModernBert(bert) => bert.forward(engine, &ids, &layout, kept),
-            Backbone::Decoder(decoder, angles) => {
-                decoder.forward(engine, &ids, &layout, angles, kept, |qkv| {
-                    engine.attention(qkv, &layout, decoder.heads, Reach::CAUSAL, None)
-                })
-            }
+            Backbone::Decoder(..) => self.decode(engine, &ids, &layout),
         }
+    }
+
+    /// The same for a decoder's tokens, whose sequences may share a start. Empty for an encoder.
+    pub fn decode(&self, engine: &E, ids: &[u32], layout: &E::Layout) -> Vec<E::Tensor> {
+        let Backbone::Decoder(decoder, angles) = &self.backbone else { return Vec::new() };
+        decoder.forward(engine, ids, layout, angles, self.kept(), |qkv| {
+            engine.attention(qkv, layout, decoder.heads, Reach::CAUSAL, None)
+        })
+    }
+
+    fn kept(&self) -> usize {
+        if self.head.is_some() { MIXED_LAYERS } else { 1 }
     }
 
     /// An actor's logit for each token, from its [`Network::layers`]. `None` without a head.
@@ -112,8 +115,7 @@ impl<E: Engine> Network<E> {
 
     /// About how many values a token leaves behind in all layers, if none is dropped.
     pub fn activations(&self) -> usize {
-        let Dimensions { hidden_size, intermediate_size, num_hidden_layers, .. } = self.dimensions;
-        num_hidden_layers * (10 * hidden_size + 3 * intermediate_size)
+        self.dimensions.num_hidden_layers * self.dimensions.layer_activations()
     }
 }
 

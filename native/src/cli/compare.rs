@@ -9,24 +9,22 @@ use h2s_core::render::Marker;
 use serde_json::json;
 
 use super::named;
-use super::shared::{ActorArgs, SolverArgs, announce, print_report};
+use super::shared::{ActorArgs, DataArgs, SolverArgs, announce, print_report};
 use crate::compare::{Arm, Comparison, Way};
-use crate::data::{self, Needs};
 use crate::examiner::{Examiner, Reward};
 use crate::journal;
-use crate::solver::Solver;
+use crate::solver::{DEFAULT_MODEL, Solver};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Data sets: JSON Lines of question, document and answers, plain or compressed
-    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
-    data: Vec<PathBuf>,
+    #[command(flatten)]
+    data: DataArgs,
     /// The folder for results and reports; a run that was stopped goes on from it
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Use only the first records of each file
-    #[arg(long, value_name = "N")]
-    rows: Option<NonZeroUsize>,
+    /// The model that answers: a name on the hub, a folder, or a server's URL
+    #[arg(long, value_name = "NAME|DIR|URL", default_value = DEFAULT_MODEL)]
+    solver: String,
     /// What to set beside the plain prompt
     #[arg(
         long,
@@ -62,7 +60,7 @@ pub(super) struct Args {
     #[command(flatten)]
     actor: ActorArgs,
     #[command(flatten)]
-    solver: SolverArgs,
+    running: SolverArgs,
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
@@ -71,12 +69,9 @@ pub(super) fn run(args: &Args) -> Result<()> {
         "`compare` scores written answers; choose another --reward"
     );
     args.budgets.iter().try_for_each(|&budget| Budget::try_from(budget as f32).map(drop))?;
-    let read = |file: &PathBuf| {
-        data::read(file, args.rows.map_or(usize::MAX, NonZeroUsize::get), Needs::Answers)
-    };
-    let records = args.data.iter().map(read).collect::<Result<Vec<_>>>()?.concat();
-    let (models, device) = args.solver.models.open()?;
-    let solver = args.solver.open(&models, &device, &args.out)?;
+    let records = args.data.read()?.concat();
+    let (models, device) = args.running.models.open()?;
+    let solver = args.running.open(&args.solver, &models, &device, &args.out)?;
     let context = match &solver {
         Solver::Local(local) => {
             local.model().config().context().min(args.context.unwrap_or(usize::MAX))
@@ -110,9 +105,9 @@ pub(super) fn run(args: &Args) -> Result<()> {
         "context": args.context,
     });
     let highlighter = args.actor.highlighter(&models, &device)?;
-    let folder = comparison.open(&args.out, settings, args.solver.dry_run)?;
-    if announce(&solver, args.solver.dry_run, || comparison.estimate(&folder))? {
-        print_report(&comparison.run(&highlighter, folder, &args.solver.solver)?, args.json)?;
+    let folder = comparison.open(&args.out, settings, args.running.dry_run)?;
+    if announce(&solver, args.running.dry_run, || comparison.estimate(&folder))? {
+        print_report(&comparison.run(&highlighter, folder, &args.solver)?, args.json)?;
     }
     Ok(())
 }

@@ -6,17 +6,39 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::build;
 use crate::data::attach::attach;
 use crate::data::import::{Format, Imported, import};
 use crate::data::lengthen::{Distractors, MOST_TOKENS};
 use crate::data::recommend::{self, Graph};
-use crate::data::{self, Needs, Record};
+use crate::data::{self, Needs, trl};
 use crate::models::Models;
 use crate::solver::DEFAULT_MODEL;
 use crate::{files, progress};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// Give records the evidence and summaries that `train sft` and `train grpo` learn from
+    #[command(
+        after_help = "Example:\n  h2s-native data build --data questions.jsonl --solver http://localhost:8080/v1 --out built"
+    )]
+    Build(Box<build::Args>),
+    /// Write records that have evidence as prompts and completions for TRL
+    #[command(
+        after_help = "Example:\n  h2s-native data export built/sft.jsonl --out sft-trl.jsonl"
+    )]
+    Export {
+        /// A data set
+        file: PathBuf,
+        /// A new file for the rows [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Print the H2S reward, and its parts, of each record's `output`
+    Reward {
+        /// A data set, or - for standard input
+        file: PathBuf,
+    },
     /// Convert a public data set from its makers' format
     #[command(
         after_help = "Example:\n  h2s-native data import hotpotqa hotpot_dev_distractor_v1.json --out hotpotqa.jsonl"
@@ -93,15 +115,30 @@ pub(super) enum Command {
     },
 }
 
+impl Command {
+    fn new_file(&self) -> Option<&Path> {
+        match self {
+            Self::Import { out, .. }
+            | Self::Lengthen { out, .. }
+            | Self::Attach { out, .. }
+            | Self::Recommend { out, .. }
+            | Self::Export { out, .. } => out.as_deref(),
+            Self::Build(_) | Self::Reward { .. } => None,
+        }
+    }
+}
+
 pub(super) fn run(command: &Command) -> Result<()> {
-    let (Command::Import { out, .. }
-    | Command::Lengthen { out, .. }
-    | Command::Attach { out, .. }
-    | Command::Recommend { out, .. }) = command;
-    if let Some(out) = out {
+    if let Some(out) = command.new_file() {
         ensure!(!out.exists(), "{} exists already; remove it or name another file", out.display());
     }
+    let out = command.new_file();
     match command {
+        Command::Build(args) => build::run(args),
+        Command::Export { file, .. } => {
+            write(out, data::read(file, usize::MAX, Needs::Both)?.iter().map(trl::row))
+        }
+        Command::Reward { file } => write(out, trl::rewards(file)?.into_iter().map(Ok)),
         Command::Import { format, file, documents, .. } => {
             let Imported { records, skipped } = import(*format, file, documents.as_deref())?;
             skipped.iter().for_each(|fault| progress::note(format_args!("Left out {fault}")));
@@ -110,20 +147,17 @@ pub(super) fn run(command: &Command) -> Result<()> {
                 records.len(),
                 skipped.len()
             ));
-            write(out.as_deref(), records.into_iter().map(Ok))
+            write(out, records.into_iter().map(Ok))
         }
         Command::Attach { file, documents, .. } => {
-            write(out.as_deref(), attach(file, documents)?.into_iter().map(Ok))
+            write(out, attach(file, documents)?.into_iter().map(Ok))
         }
         Command::Recommend { file, from, candidates, radius, .. } => {
             let (histories, others) =
                 (recommend::read(file)?, from.as_deref().map(recommend::read).transpose()?);
             ensure!(!histories.is_empty(), "{}: no history has two items", files::name(file));
             let graph = Graph::new(others.as_ref().unwrap_or(&histories), *radius);
-            write(
-                out.as_deref(),
-                histories.iter().map(|history| Ok(graph.record(history, candidates.get()))),
-            )
+            write(out, histories.iter().map(|history| Ok(graph.record(history, candidates.get()))))
         }
         Command::Lengthen { file, tokens, from, model, seed, .. } => {
             ensure!(
@@ -143,12 +177,15 @@ pub(super) fn run(command: &Command) -> Result<()> {
                     .lengthen(record, *tokens, &mut rng)
                     .with_context(|| format!("record {number}"))
             };
-            write(out.as_deref(), (1..).zip(&records[..own]).map(lengthen))
+            write(out, (1..).zip(&records[..own]).map(lengthen))
         }
     }
 }
 
-fn write(out: Option<&Path>, records: impl Iterator<Item = Result<Record>>) -> Result<()> {
+fn write(
+    out: Option<&Path>,
+    records: impl Iterator<Item = Result<impl serde::Serialize>>,
+) -> Result<()> {
     let write = |out: &mut dyn Write| {
         let mut out = BufWriter::new(out);
         for record in records {

@@ -10,11 +10,11 @@ use h2s_core::metrics::Metric;
 use serde_json::json;
 
 use super::named;
-use super::shared::{AskerArgs, announce, print_report};
+use super::shared::{AskerArgs, DataArgs, announce, print_report};
 use crate::asking::Method;
 use crate::eval::{Case, Folder, Plan, Variant};
+use crate::journal;
 use crate::solver::Solver;
-use crate::{data, journal};
 
 /// The paper's limits on input and on output.
 const PAPER_CONTEXT: usize = (128 + 4) << 10;
@@ -23,15 +23,11 @@ const DEFAULT_OUTPUT: usize = 1 << 10;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Data sets: JSON Lines of question, document and answers, plain or compressed
-    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
-    data: Vec<PathBuf>,
+    #[command(flatten)]
+    data: DataArgs,
     /// The folder for results and reports; a run that was stopped goes on from it
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Use only the first records of each file
-    #[arg(long, value_name = "N")]
-    rows: Option<NonZeroUsize>,
     /// What the default variant is
     #[arg(long, value_enum, default_value = "default")]
     preset: Preset,
@@ -104,10 +100,8 @@ pub(super) fn run(mut args: Args) -> Result<()> {
 
 fn read_cases(args: &Args) -> Result<Vec<Case>> {
     let (mut cases, mut counts) = (Vec::new(), HashMap::<String, usize>::new());
-    for file in &args.data {
-        for mut record in
-            data::read(file, args.rows.map_or(usize::MAX, NonZeroUsize::get), data::Needs::Answers)?
-        {
+    for (file, records) in args.data.data.iter().zip(args.data.read()?) {
+        for mut record in records {
             record.metric = args.metric.or(record.metric);
             let task = record
                 .task

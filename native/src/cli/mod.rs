@@ -2,6 +2,7 @@
 
 mod ask;
 mod batch;
+mod build;
 mod compare;
 mod data;
 mod devices;

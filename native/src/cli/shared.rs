@@ -14,6 +14,7 @@ use h2s_core::model::pack::Role;
 
 use super::named;
 use crate::asking::Asker;
+use crate::data::{self, Needs, Record, build};
 use crate::models::{Models, Precision};
 use crate::solver::{DEFAULT_MODEL, RemoteSettings, Solver};
 use crate::{files, journal, progress};
@@ -37,12 +38,18 @@ pub(super) struct ModelArgs {
 
 impl ModelArgs {
     pub fn open(&self) -> Result<(Models, Device)> {
+        self.open_all(1).map(|(models, mut devices)| (models, devices.remove(0)))
+    }
+
+    /// With up to `most` GPUs.
+    pub fn open_all(&self, most: usize) -> Result<(Models, Vec<Device>)> {
         let models = Models {
             precision: self.precision,
             packs: self.packs.clone(),
             backbones: self.backbones.clone(),
         };
-        Ok((models, pollster::block_on(Device::choose(self.device))?.device))
+        let choice = pollster::block_on(Device::choose(self.device))?;
+        Ok((models, pollster::block_on(choice.with_peers(most))))
     }
 }
 
@@ -91,12 +98,27 @@ impl AskerArgs {
     }
 }
 
-/// A frozen model whose answers are scored.
+#[derive(clap::Args)]
+pub(super) struct DataArgs {
+    /// Data sets: JSON Lines of question, document and answers, plain or compressed
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    pub data: Vec<PathBuf>,
+    /// Use only the first records of each file
+    #[arg(long, value_name = "N")]
+    rows: Option<NonZeroUsize>,
+}
+
+impl DataArgs {
+    /// Each file's records.
+    pub fn read(&self) -> Result<Vec<Vec<Record>>> {
+        let most = self.rows.map_or(usize::MAX, NonZeroUsize::get);
+        self.data.iter().map(|file| data::read(file, most, Needs::Answers)).collect()
+    }
+}
+
+/// How a run's `--solver` is used.
 #[derive(clap::Args)]
 pub(super) struct SolverArgs {
-    /// The model that answers: a name on the hub, a folder, or the URL of an OpenAI-compatible server
-    #[arg(long, value_name = "NAME|DIR|URL", default_value = DEFAULT_MODEL)]
-    pub solver: String,
     /// Print a remote run's estimate of calls and tokens, and stop
     #[arg(long)]
     pub dry_run: bool,
@@ -108,9 +130,32 @@ pub(super) struct SolverArgs {
 
 impl SolverArgs {
     /// What it spends is counted in the run's `folder`.
-    pub fn open(&self, models: &Models, device: &Device, folder: &Path) -> Result<Solver> {
-        check_dry_run(self.dry_run, &self.solver)?;
-        Solver::open(&self.solver, models, device, &self.remote, Some(journal::ledger(folder)))
+    pub fn open(
+        &self,
+        name: &str,
+        models: &Models,
+        device: &Device,
+        folder: &Path,
+    ) -> Result<Solver> {
+        check_dry_run(self.dry_run, name)?;
+        Solver::open(name, models, device, &self.remote, Some(journal::ledger(folder)))
+    }
+
+    /// The same for the teacher, if any, of a build of this many records. A server's estimate is shown.
+    pub fn teacher(
+        &self,
+        name: Option<&str>,
+        models: &Models,
+        device: &Device,
+        folder: &Path,
+        (settings, records): (&build::Settings, usize),
+    ) -> Result<Option<Solver>> {
+        check_dry_run(self.dry_run, name.unwrap_or_default()).and(settings.check())?;
+        let teacher = name.map(|name| self.open(name, models, device, folder)).transpose()?;
+        teacher.iter().try_for_each(|teacher| {
+            announce(teacher, self.dry_run, || Ok(settings.estimate(records))).map(drop)
+        })?;
+        Ok(teacher)
     }
 }
 

@@ -1,15 +1,18 @@
 //! Data sets: JSON Lines of questions, documents and answers.
 
 pub mod attach;
+pub mod build;
 pub mod import;
 pub(crate) mod json_lines;
 pub mod lengthen;
 pub mod recommend;
+pub mod trl;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use h2s_core::document::Document;
+use h2s_core::ask::{Blocks, Reference};
+use h2s_core::document::{Document, Span};
 use h2s_core::highlight::{Index, Question};
 use h2s_core::metrics::Metric;
 use serde::{Deserialize, Serialize};
@@ -56,11 +59,35 @@ pub enum Needs {
     Answers,
     /// `evidence`
     Evidence,
+    /// Both.
+    Both,
     /// Neither.
     Nothing,
 }
 
 impl Record {
+    /// Its labelled evidence in `document`, which is its own.
+    pub fn spans(&self, document: &Document) -> Vec<Span> {
+        self.evidence
+            .iter()
+            .flatten()
+            .filter_map(|&[start, end]| document.span_of_chars(start, end))
+            .collect()
+    }
+
+    /// What an answer to it is scored against, given its own document and blocks.
+    pub fn reference<'a>(&'a self, document: &'a Document, blocks: &'a Blocks) -> Reference<'a> {
+        let (metric, summary) = (self.metric.unwrap_or_default(), self.summary.as_deref());
+        Reference {
+            document,
+            blocks,
+            answers: &self.answers,
+            metric,
+            evidence: self.spans(document),
+            summary,
+        }
+    }
+
     /// The index of its document: the one in `kept` if that is of the same text.
     pub(crate) fn index<'a>(&self, kept: &'a mut Option<Index>) -> Result<&'a mut Index> {
         let same = kept.take().filter(|index| index.document().text() == self.document);
@@ -68,11 +95,14 @@ impl Record {
     }
 
     fn checked(mut fields: Map<String, Value>, needs: Needs) -> Result<Self> {
-        if needs != Needs::Answers {
+        if matches!(needs, Needs::Evidence | Needs::Nothing) {
             fields.entry("answers").or_insert(Value::Array(Vec::new()));
         }
         let record = Self::deserialize(Value::Object(fields))?;
-        ensure!(needs != Needs::Evidence || record.evidence.is_some(), "missing field `evidence`");
+        ensure!(
+            matches!(needs, Needs::Answers | Needs::Nothing) || record.evidence.is_some(),
+            "missing field `evidence`"
+        );
         record.check().map(|()| record)
     }
 

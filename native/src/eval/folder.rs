@@ -36,6 +36,12 @@ impl Folder {
         Ok(())
     }
 
+    /// Everything in it, by key.
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        let (journal, places) = &*self.results();
+        places.values().map(|&place| journal.entries()[place].clone()).collect()
+    }
+
     /// Sums up these runs, and writes `report.json` and `report.html`.
     pub fn report(
         &self,

@@ -112,7 +112,7 @@ impl Plan {
         }
     }
 
-    fn pending(&self, case: &Case, folder: &Folder) -> Vec<Key> {
+    pub(crate) fn pending(&self, case: &Case, folder: &Folder) -> Vec<Key> {
         self.keys(case).into_iter().filter(|key| !folder.has(key)).collect()
     }
 

@@ -5,9 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use h2s_core::ask::{Answer, Blocks, Section, Structure, prompt};
-use h2s_core::document::{Document, Span};
 use h2s_core::highlight::{Index, Question};
-use h2s_core::metrics::{harmonic_mean, recall, set_f1, summary_rouge_l};
+use h2s_core::metrics::{harmonic_mean, recall};
 use serde::{Deserialize, Serialize};
 
 use super::Variant;
@@ -39,6 +38,7 @@ pub struct Outcome {
     pub evidence_recall: Option<f64>,
     pub summary_rouge_l: Option<f64>,
     pub esq: Option<f64>,
+    pub reward: Option<f64>,
     pub structure: Option<Structure>,
     pub quotes: usize,
     pub dropped_quotes: usize,
@@ -79,13 +79,8 @@ impl Outcome {
         let seconds = start.elapsed().as_secs_f64();
 
         let (document, all) = (index.document(), Blocks::new(index.document()));
-        let labelled: Vec<Span> = record
-            .evidence
-            .iter()
-            .flatten()
-            .filter_map(|&[start, end]| document.span_of_chars(start, end))
-            .collect();
-        let reference = block_ids(document, &all, &labelled);
+        let known = record.reference(document, &all);
+        let (reference, reward) = (known.block_ids(), known.reward(&completion.text));
         let answer = Answer::new(
             document,
             prepared.as_ref().map_or(&all, |prepared| &prepared.blocks),
@@ -94,23 +89,13 @@ impl Outcome {
         let cited: BTreeSet<&str> =
             answer.evidence.iter().map(|citation| citation.block.as_str()).collect();
         let quotes = answer.evidence.len();
-        let citations = if reference.is_empty() {
-            quotes as f64 / (quotes + answer.dropped).max(1) as f64
+        let score = if method.is_plain && prepared.is_some() {
+            known.metric.score(&completion.text, &record.answers, 0.0)
         } else {
-            set_f1(&cited, &reference)
+            reward.answer
         };
-        let metric = record.metric.unwrap_or_default();
-        let score = match answer.structure {
-            _ if prepared.is_none() => 0.0,
-            _ if method.is_plain => metric.score(&completion.text, &record.answers, 0.0),
-            Structure::Missing => 0.0,
-            _ => metric.score(&answer.answer, &record.answers, citations),
-        };
-        // Without a reference summary, the labelled evidence stands in for one.
-        let extract = (!labelled.is_empty())
-            .then(|| Vec::from_iter(labelled.iter().map(|&span| document.slice(span))).join(" "));
-        let summary = record.summary.clone().or(extract).filter(|_| !method.is_plain);
-        let summary_rouge_l = summary.map(|summary| summary_rouge_l(&answer.summary, &summary));
+        let has_summary = record.summary.is_some() || !reference.is_empty();
+        let summary_rouge_l = (has_summary && !method.is_plain).then_some(reward.summary);
         let evidence_recall =
             (!method.is_plain && !reference.is_empty()).then(|| recall(&cited, &reference));
         Ok(Self {
@@ -119,6 +104,7 @@ impl Outcome {
             score,
             evidence_recall,
             summary_rouge_l,
+            reward: (record.evidence.is_some() && !method.is_plain).then_some(reward.total),
             esq: evidence_recall
                 .zip(summary_rouge_l)
                 .map(|(evidence, summary)| harmonic_mean(evidence, summary)),
@@ -137,13 +123,6 @@ impl Outcome {
             completion,
         })
     }
-}
-
-fn block_ids<'a>(document: &Document, blocks: &'a Blocks, spans: &[Span]) -> BTreeSet<&'a str> {
-    let sentences = spans.iter().flat_map(|&span| document.sentences_in(span));
-    sentences
-        .filter_map(|sentence| Some(blocks.all()[blocks.holding(sentence)?].id.as_str()))
-        .collect()
 }
 
 fn attention(

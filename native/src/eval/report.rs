@@ -37,6 +37,7 @@ pub(super) struct Summary {
     pub evidence_recall: Option<Estimate>,
     pub summary_rouge_l: Option<Estimate>,
     pub esq: Option<Estimate>,
+    pub reward: Option<Estimate>,
     pub parsed: Option<Estimate>,
     pub attention_on_evidence: Option<Estimate>,
     pub quotes: usize,
@@ -64,6 +65,7 @@ impl Summary {
             evidence_recall: mean(|outcome| outcome.evidence_recall),
             summary_rouge_l: mean(|outcome| outcome.summary_rouge_l),
             esq: mean(|outcome| outcome.esq),
+            reward: mean(|outcome| outcome.reward),
             parsed: mean(|outcome| Some((outcome.structure? != Structure::Missing).into())),
             attention_on_evidence: mean(|outcome| {
                 let evidence = outcome.attention.as_ref()?.iter().filter(|block| block.is_evidence);
@@ -132,18 +134,15 @@ impl Report {
             for (task, summary) in
                 run.tasks.iter().map(|(task, summary)| (task.as_str(), summary)).chain(average)
             {
-                let mean = |estimate: Option<Estimate>| {
-                    estimate.map_or("-".into(), |estimate| format!("{:.3}", estimate.mean))
-                };
                 rows.push([
                     run.variant.to_string(),
                     run.max_tokens.to_string(),
                     task.replace(char::is_control, " "),
                     summary.cases.to_string(),
                     summary.score.map_or("-".into(), present::interval),
-                    mean(summary.evidence_recall),
-                    mean(summary.esq),
-                    mean(summary.parsed),
+                    present::mean(summary.evidence_recall),
+                    present::mean(summary.esq),
+                    present::mean(summary.parsed),
                     format!(
                         "{} of {}",
                         summary.dropped_quotes,

@@ -3,17 +3,21 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use h2s_core::generate::ChatFiles;
 use h2s_core::model::pack::Role;
 use h2s_core::model::{Checkpoint, adapter_backbone};
 
 use super::{Models, Source, built_in, packs};
 
 /// A model as it was trained: nothing is merged or rounded.
+#[derive(Clone)]
 pub struct Unpacked {
     /// Its backbone, with any adapter and head.
     pub checkpoint: Checkpoint,
     /// The backbone's name on the hub, or its folder's absolute path.
     pub backbone: String,
+    /// How it converses, if it was opened as a language model.
+    pub chat: Option<ChatFiles>,
 }
 
 fn actor_role(name: &str) -> Option<Role> {
@@ -57,6 +61,17 @@ impl Models {
         }
     }
 
+    /// A language model in a folder or on the hub, or an adapter on one.
+    pub fn unpacked_decoder(&self, name: &str) -> Result<Unpacked> {
+        // This refuses what is unsupported or too large before any weights are downloaded.
+        let (chat, unpacked) = (self.decoder(name)?.chat, self.unpacked(name)?);
+        ensure!(
+            !unpacked.checkpoint.is_actor(),
+            "{name} is an actor, where a language model is needed"
+        );
+        Ok(Unpacked { chat: Some(chat), ..unpacked })
+    }
+
     pub(super) fn unpacked_role(&self, role: Role) -> Result<Unpacked> {
         let backbone = built_in::backbone(role).0;
         let files = self.source(backbone).backbone()?;
@@ -64,7 +79,7 @@ impl Models {
             Some(actor) => Checkpoint::actor(files, &actor)?,
             None => Checkpoint::backbone(files)?,
         };
-        Ok(Unpacked { checkpoint, backbone: backbone.into() })
+        Ok(Unpacked { checkpoint, backbone: backbone.into(), chat: None })
     }
 
     fn unpack(&self, source: &Source, name: &str) -> Result<Unpacked> {
@@ -93,6 +108,6 @@ impl Models {
         let backbone = Path::new(&backbone)
             .canonicalize()
             .map_or(backbone, |folder| folder.display().to_string());
-        Ok(Unpacked { checkpoint, backbone })
+        Ok(Unpacked { checkpoint, backbone, chat: None })
     }
 }

@@ -8,13 +8,16 @@ use h2s_core::model::{Checkpoint, DecoderConfig, Tokenizer};
 
 use super::{Models, Source, memory};
 
+/// In the `config.json` of a whole model that was trained to write trajectories.
+pub const TUNED_KEY: &str = "h2s_tuned";
+
 /// A language model that is ready to load.
 pub struct Decoder {
     /// Its weights and tokenizer.
     pub checkpoint: Checkpoint,
     /// How it converses.
     pub chat: ChatFiles,
-    /// Whether it has an adapter.
+    /// Whether it has an adapter, or was trained here.
     pub is_tuned: bool,
 }
 
@@ -59,7 +62,10 @@ impl Models {
             anyhow::Ok(Decoder {
                 checkpoint: self.in_precision(checkpoint)?,
                 chat,
-                is_tuned: adapter.is_some(),
+                is_tuned: adapter.is_some()
+                    || serde_json::from_slice::<serde_json::Value>(&base.file("config.json")?)?
+                        [TUNED_KEY]
+                        == true,
             })
         };
         load().with_context(|| format!("the model {name}"))

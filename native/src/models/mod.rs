@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use actor::Unpacked;
 use anyhow::{Result, bail};
-pub use decoder::Decoder;
+pub use decoder::{Decoder, TUNED_KEY};
 use h2s_core::engine::Bits;
 use h2s_core::engine::device::Device;
 use h2s_core::highlight::Highlighter;
@@ -62,6 +62,11 @@ impl Models {
         let (judge, ranker) =
             rayon::join(|| self.load(Role::Accurate, device), || self.ranker(device));
         Ok(ranker?.with_judge(judge?)?)
+    }
+
+    /// For a highlighter beside a language model, whose precision is not meant for it.
+    pub(crate) fn for_highlighting(&self) -> Self {
+        Self { precision: Precision::Int8, ..self.clone() }
     }
 
     /// The same without `accurate`.

@@ -32,7 +32,7 @@ pub struct Local {
 }
 
 impl Local {
-    pub(super) fn load(name: &str, models: &Models, device: &Device) -> Result<Self> {
+    pub(crate) fn load(name: &str, models: &Models, device: &Device) -> Result<Self> {
         let Decoder { checkpoint, chat, is_tuned } = models.decoder(name)?;
         let model = LanguageModel::load(&checkpoint, &chat, device)?;
         let is_compact = models.precision != Precision::F32 && matches!(device, Device::Cpu);

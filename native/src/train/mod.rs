@@ -3,6 +3,9 @@
 
 pub mod actor;
 pub mod engine;
+mod export;
+pub mod h2s;
+mod job;
 mod optimiser;
 mod parameters;
 pub mod run;
@@ -10,6 +13,7 @@ mod settings;
 mod split;
 mod tensor_file;
 
+pub use job::Job;
 pub use parameters::{Gradients, Parameters};
 pub use settings::{Arithmetic, Recompute, Schedule, Targets, Trained, Tuning, overlay};
 
@@ -18,4 +22,13 @@ pub use settings::{Arithmetic, Recompute, Schedule, Targets, Trained, Tuning, ov
 fn rng_for(seed: u64, purpose: &str, nth: usize) -> fastrand::Rng {
     let hash = blake3::hash(format!("{seed} {purpose} {nth}").as_bytes());
     fastrand::Rng::with_seed(u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]))
+}
+
+/// How far each reward lies above its group's mean, in deviations.
+fn advantages(rewards: &[f64], epsilon: f64) -> Vec<f32> {
+    let mean = rewards.iter().sum::<f64>() / rewards.len() as f64;
+    let deviation = (rewards.iter().map(|reward| (reward - mean).powi(2)).sum::<f64>()
+        / rewards.len() as f64)
+        .sqrt();
+    rewards.iter().map(|reward| ((reward - mean) / (deviation + epsilon)) as f32).collect()
 }

@@ -6,13 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use h2s_core::engine::Weights;
 use h2s_core::model::{Checkpoint, HEAD};
-use serde_json::json;
 
-use super::tensor_file::serialise;
 use super::{Targets, Trained, Tuning, rng_for};
-
-/// What transformers looks for in a file's metadata.
-const FORMAT_NOTE: [&str; 2] = ["format", "pt"];
 
 /// For each of the [`Parameters`], its gradient. Empty where there is none.
 pub type Gradients = Vec<Vec<f32>>;
@@ -90,7 +85,9 @@ impl Parameters {
                 });
             let is_own = match name.strip_prefix(HEAD) {
                 Some(part) => part != "temperature",
-                None if name == "lm_head.weight" => !is_lora && !base.is_actor(),
+                None if name == "lm_head.weight" => {
+                    !is_lora && !base.is_actor() && base.text_head()?.0 == *name
+                }
                 None => !is_lora && is_high && !name.ends_with("position_ids"),
             };
             if is_own {
@@ -135,70 +132,5 @@ impl Parameters {
             .filter(|slot| slot.is_trained)
             .map(|slot| slot.shape[0] * slot.shape[1])
             .sum()
-    }
-
-    /// The files that we, transformers and PEFT load: an adapter for the backbone `base_name`, or
-    /// the whole model, and any head.
-    pub fn export(
-        &self,
-        base: &Checkpoint,
-        base_name: &str,
-        tuning: &Tuning,
-    ) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        let entry = |name: String, [rows, cols]: [usize; 2], values| {
-            let is_vector = rows == 1
-                && !name.ends_with("head.weight")
-                && !name.contains(".lora_")
-                && !name.contains("_embeddings");
-            (name, if is_vector { vec![cols] } else { vec![rows, cols] }, values)
-        };
-        let is_lora = tuning.weights == Trained::Lora;
-        let is_carried =
-            |name: &String| !self.slots.contains_key(name) && (!is_lora || name.starts_with(HEAD));
-        let carried = base.tensors().iter().filter(|(name, _)| is_carried(name));
-        let carried = Vec::from_iter(
-            carried.map(|(name, weights)| (name, weights.shape(), weights.to_f32())),
-        );
-        let all = (self
-            .slots
-            .iter()
-            .map(|(name, slot)| (name, slot.shape, self.values[slot.index].as_slice())))
-        .chain(carried.iter().map(|(name, shape, values)| (*name, *shape, values.as_slice())));
-        let (mut head, mut rest) = (Vec::new(), Vec::new());
-        let prefix = if is_lora { "base_model.model." } else { "" };
-        for (name, shape, values) in all {
-            match name.strip_prefix(HEAD) {
-                Some(name) => head.push(entry(name.into(), shape, values)),
-                None => rest.push(entry(format!("{prefix}{name}"), shape, values)),
-            }
-        }
-        let file = |entries| serialise(entries, tuning.save_f16, FORMAT_NOTE);
-        let mut files = if is_lora {
-            let targets = Vec::from_iter(
-                self.slots.keys().filter_map(|name| name.strip_suffix(".lora_A.weight")),
-            );
-            let config = json!({
-                "peft_type": "LORA",
-                "base_model_name_or_path": base_name,
-                "r": tuning.rank,
-                "lora_alpha": tuning.alpha,
-                "target_modules": targets,
-            });
-            vec![
-                ("adapter_config.json", serde_json::to_vec_pretty(&config)?),
-                ("adapter_model.safetensors", file(rest)?),
-            ]
-        } else {
-            let [config, tokenizer] = base.files().map(|file| file.to_vec());
-            vec![
-                ("config.json", config),
-                ("tokenizer.json", tokenizer),
-                ("model.safetensors", file(rest)?),
-            ]
-        };
-        if !head.is_empty() {
-            files.push(("head.safetensors", file(head)?));
-        }
-        Ok(files)
     }
 }

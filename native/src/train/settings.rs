@@ -28,6 +28,7 @@ pub struct Tuning {
     pub held_out: usize,
     pub validate_every: usize,
     pub save_f16: bool,
+    pub merge: bool,
 }
 
 /// Which of the backbone's weights change.
@@ -72,6 +73,14 @@ pub enum Recompute {
     Never,
 }
 
+impl Recompute {
+    /// Whether a pass that would keep this many values is recomputed.
+    pub(super) fn applies(self, values: usize) -> bool {
+        const MOST_KEPT_VALUES: usize = 1 << 30;
+        self == Self::Always || (self == Self::Auto && values > MOST_KEPT_VALUES)
+    }
+}
+
 /// How the rate falls after its warm-up.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -107,6 +116,7 @@ impl Default for Tuning {
             held_out: 128,
             validate_every: 50,
             save_f16: false,
+            merge: false,
         }
     }
 }
@@ -147,10 +157,16 @@ pub(super) fn within(settings: &[(&str, f64)], range: std::ops::RangeInclusive<f
 /// `preset`, with the settings of a user's file in place of its own.
 pub fn overlay<T: Serialize + DeserializeOwned>(preset: &T, changes: &toml::Table) -> Result<T> {
     let mut settings = serde_json::to_value(preset)?;
+    let mut pending = Vec::from_iter(changes.iter().map(|(name, value)| (name.clone(), value)));
     // One at a time, so that an error can name its setting.
-    for (name, value) in changes {
-        *settings.get_mut(name).with_context(|| format!("there is no setting `{name}`"))? =
-            serde_json::to_value(value)?;
+    while let Some((name, value)) = pending.pop() {
+        let place = name.split('.').try_fold(&mut settings, |within, part| within.get_mut(part));
+        let place = place.with_context(|| format!("there is no setting `{name}`"))?;
+        match value.as_table().filter(|_| place.is_object()) {
+            Some(table) => pending
+                .extend(table.iter().map(|(inner, value)| (format!("{name}.{inner}"), value))),
+            None => *place = serde_json::to_value(value)?,
+        }
         T::deserialize(&settings).with_context(|| format!("the setting `{name}`"))?;
     }
     Ok(T::deserialize(settings)?)

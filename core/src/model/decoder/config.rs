@@ -137,6 +137,25 @@ impl DecoderConfig {
         (2 * keys * size * self.dimensions.num_hidden_layers) as u64
     }
 
+    /// The values that a token leaves behind in training: in one layer, and between all of them.
+    pub fn activations(&self) -> [usize; 2] {
+        [self.dimensions.layer_activations(), self.dimensions.hidden_size * self.layers()]
+    }
+
+    /// How many layers it has.
+    pub fn layers(&self) -> usize {
+        self.dimensions.num_hidden_layers
+    }
+
+    /// The most columns that an activation has in training, where a gate lies beside its values.
+    pub fn widest(&self) -> usize {
+        self.dimensions.widest().max(2 * self.dimensions.intermediate_size)
+    }
+
+    pub(crate) fn head_name(&self) -> &'static str {
+        if self.tie_word_embeddings { "embed_tokens" } else { "lm_head" }
+    }
+
     fn rope(&self) -> Option<(Scaling, &Rope)> {
         let rope = self.rope_scaling.as_ref().or(self.rope_parameters.as_ref())?;
         Some((rope.rope_type.or(rope.r#type).unwrap_or(Scaling::Default), rope))

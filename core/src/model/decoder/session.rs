@@ -34,10 +34,7 @@ impl<E: Inference> Session<E> {
     pub fn load(engine: E, checkpoint: &Checkpoint, config: &DecoderConfig) -> Result<Self> {
         let loader = Loader { engine: &engine, checkpoint };
         let shape = [config.dimensions.vocab_size, config.dimensions.hidden_size];
-        let weights = loader.table_weights(
-            if config.tie_word_embeddings { "embed_tokens" } else { "lm_head" },
-            shape,
-        )?;
+        let weights = loader.table_weights(config.head_name(), shape)?;
         let activation = Activation::Identity;
         let head = Linear {
             weights: engine.matrix(&weights, activation)?,

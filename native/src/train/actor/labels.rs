@@ -8,7 +8,7 @@ use super::Supervision;
 use super::policy::{cross_entropy, softmax};
 use super::windows::{Example, Windows};
 use crate::data::Record;
-use crate::train::engine::{Learner, LossScale, Slope};
+use crate::train::engine::{Inputs, Learner, LossScale, Slope};
 use crate::train::run::{Measures, SCORE, Task, means};
 use crate::train::{Gradients, Parameters, rng_for};
 
@@ -91,12 +91,12 @@ impl Task for Labels<'_> {
         scale: &mut LossScale,
     ) -> Result<(Option<Gradients>, Measures)> {
         let examples = self.examples(records.iter().copied(), rng)?;
-        let objective = |nth: usize, logits: &[f32]| {
+        let objective = |nth: usize, _, logits: &[f32]| {
             examples[nth].slope(logits, (examples.len() as f32).recip(), self.ranking)
         };
         let (loss, gradients) = self.learner.gradients(
             parameters,
-            &inputs(&examples),
+            Inputs::Windows(&inputs(&examples)),
             &objective,
             rng.u64(..),
             scale,
@@ -111,7 +111,7 @@ impl Task for Labels<'_> {
                 self.examples(records.iter(), &mut rng_for(self.seed, "held-out windows", 0))?;
             ensure!(!self.held_out.is_empty(), "the records for validation have no text");
         }
-        let logits = self.learner.logits(parameters, &inputs(&self.held_out))?;
+        let logits = self.learner.outputs(parameters, Inputs::Windows(&inputs(&self.held_out)))?;
         Ok(means(self.held_out.iter().zip(&logits).flat_map(|(example, logits)| {
             let score = -f64::from(example.slope(logits, 1.0, self.ranking).loss);
             example

@@ -7,13 +7,10 @@ mod settings;
 mod windows;
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
 use h2s_core::document::Document;
 use h2s_core::engine::Weights;
-use h2s_core::engine::device::Device;
 use h2s_core::model::{Checkpoint, HEAD, Model};
 use h2s_core::render::Mode;
 use serde::Serialize;
@@ -24,33 +21,16 @@ use self::labels::Labels;
 use self::reinforce::Reinforce;
 use self::windows::Windows;
 use super::engine::Learner;
-use super::run::{Ending, Run, Task};
+use super::run::{Ending, Task};
 use super::split::Split;
-use super::{Parameters, Tuning, rng_for};
+use super::{Job, Tuning, rng_for};
 use crate::data::Record;
 use crate::examiner::Examiner;
-use crate::models::{Models, Unpacked};
+use crate::models::Models;
 use crate::solver::Solver;
-use crate::{journal, progress};
 
 /// Small enough that a new head marks at random, and large enough to pass a gradient down.
 const NEW_HEAD_SPREAD: f32 = 0.1;
-
-/// What any training of an actor is given.
-pub struct Job<'a> {
-    /// An actor, or a backbone that is to get a new head.
-    pub start: Unpacked,
-    /// The records of each data file.
-    pub sets: Vec<Vec<Record>>,
-    /// By default, some of `sets` are held out.
-    pub validation: Option<Vec<Record>>,
-    /// Where it runs.
-    pub device: &'a Device,
-    /// The run's folder.
-    pub out: &'a Path,
-    /// Set to end the run after its present step.
-    pub stop: &'a AtomicBool,
-}
 
 /// An actor that is ready to learn.
 struct Pupil {
@@ -102,9 +82,13 @@ impl Job<'_> {
             split.records().chain(&split.validation),
         )?;
         let bias = how.temperature * (how.budget / (1.0 - how.budget)).min(1e3).ln();
-        self.train(settings, &split, json!({"solver": solver.identity()}), bias as f32, |pupil| {
-            Ok(Box::new(Reinforce::new(pupil, examiner, how)?))
-        })
+        self.train_actor(
+            settings,
+            &split,
+            json!({"solver": solver.identity()}),
+            bias as f32,
+            |pupil| Ok(Box::new(Reinforce::new(pupil, examiner, how)?)),
+        )
     }
 
     /// Learns from the records' evidence, from a `teacher`'s scores, or from both.
@@ -115,11 +99,11 @@ impl Job<'_> {
         models: &Models,
     ) -> Result<Ending> {
         const USUAL_LOGIT: f32 = -3.0;
-        let (how, device) = (&settings.signal, self.device);
+        let (how, device) = (&settings.signal, &self.devices[0]);
         how.check()?;
         let split = self.split(settings)?;
         let identity = json!({"teacher": teacher.map(Checkpoint::fingerprint)});
-        self.train(settings, &split, identity, USUAL_LOGIT, |pupil| {
+        self.train_actor(settings, &split, identity, USUAL_LOGIT, |pupil| {
             let teacher = teacher.map(|teacher| Model::load(teacher, device)).transpose()?;
             ensure!(
                 teacher.as_ref().is_none_or(Model::is_actor),
@@ -145,45 +129,22 @@ impl Job<'_> {
         )
     }
 
-    fn train<'t, T: Serialize>(
-        self,
+    fn train_actor<'t, T: Serialize>(
+        mut self,
         settings: &Settings<T>,
         split: &Split,
         identity: Value,
         bias: f32,
         task: impl FnOnce(Pupil) -> Result<Box<dyn Task + 't>>,
     ) -> Result<Ending> {
-        let (tuning, Unpacked { checkpoint, backbone }) = (&settings.tuning, self.start);
-        let mut resolved = serde_json::to_value(settings)?;
-        resolved["data"] = journal::fingerprint(split.records())?.into();
-        resolved["validation"] = journal::fingerprint(&split.validation)?.into();
-        resolved["model"] = checkpoint.fingerprint().into();
-        resolved["signal"] = identity;
-
-        let start = if checkpoint.is_actor() {
-            checkpoint
-        } else {
-            with_new_head(checkpoint, bias, tuning)?
-        };
-        let (parameters, base) = Parameters::new(&start, tuning)?;
-        let learner = Learner::new(&base, &parameters, tuning, self.device)?;
-        if matches!(self.device, Device::Gpu(_)) {
-            learner.check_against_cpu(&base, &parameters, tuning)?;
+        if !self.start.checkpoint.is_actor() {
+            self.start.checkpoint = with_new_head(self.start.checkpoint, bias, &settings.tuning)?;
         }
-        let pupil = Pupil {
-            learner,
-            start: Model::load(&start.quantised(), self.device)?.with_window(settings.window),
-        };
-        let (mut task, trained) = (task(pupil)?, parameters.trained());
-        let run = Run::open(self.out, resolved, tuning, (&base, &backbone), parameters)?;
-        progress::note(format_args!(
-            "Training {trained} values on {}, from {} records, with {} for validation. Steps to take: {}.",
-            self.device,
-            split.records().count(),
-            split.validation.len(),
-            run.steps_left()
-        ));
-        run.train(&mut *task, split, self.stop)
+        let start = Model::load(&self.start.checkpoint.quantised(), &self.devices[0])?
+            .with_window(settings.window);
+        self.train(settings, &settings.tuning, split, identity, start.window(), |learner, _| {
+            task(Pupil { learner, start })
+        })
     }
 }
 
@@ -210,19 +171,6 @@ fn with_new_head(backbone: Checkpoint, bias: f32, tuning: &Tuning) -> Result<Che
     ))
 }
 
-/// The sentences of which a label covers half, or that hold half of a label.
 fn labelled_sentences(record: &Record, document: &Document) -> Option<BTreeSet<usize>> {
-    let labels = record
-        .evidence
-        .as_ref()?
-        .iter()
-        .filter_map(|&[start, end]| document.span_of_chars(start, end));
-    let sentences = labels.flat_map(|label| {
-        document.sentences_in(label).filter(move |&sentence| {
-            let span = document.sentences()[sentence].span;
-            let shared = span.end().min(label.end()) - span.start().max(label.start());
-            2 * shared >= span.range().len().min(label.range().len())
-        })
-    });
-    Some(sentences.collect())
+    record.evidence.is_some().then(|| document.sentences_mostly_in(&record.spans(document)))
 }

@@ -109,15 +109,6 @@ impl Policy {
     }
 }
 
-/// Equation 4.
-pub(super) fn advantages(rewards: &[f64], epsilon: f64) -> Vec<f32> {
-    let mean = rewards.iter().sum::<f64>() / rewards.len() as f64;
-    let deviation = (rewards.iter().map(|reward| (reward - mean).powi(2)).sum::<f64>()
-        / rewards.len() as f64)
-        .sqrt();
-    rewards.iter().map(|reward| ((reward - mean) / (deviation + epsilon)) as f32).collect()
-}
-
 /// Of a logit's probability, against a `target` probability.
 pub(super) fn cross_entropy(logit: f32, target: f32) -> f32 {
     logit.max(0.0) - logit * target + (-logit.abs()).exp().ln_1p()
@@ -155,7 +146,7 @@ mod tests {
         assert_derivative(&[-2.0, 0.5, 1.5], |logits| {
             Policy(logits.into()).slope(&group, Some(&start), &how)
         });
-        assert_eq!(advantages(&[1.0, 3.0], 0.0), [-1.0, 1.0]);
+        assert_eq!(crate::train::advantages(&[1.0, 3.0], 0.0), [-1.0, 1.0]);
     }
 
     #[test]

@@ -9,13 +9,13 @@ use h2s_core::highlight::{Budget, Evidence, Excerpt, Question, Unit};
 use h2s_core::model::Sequence;
 use h2s_core::render::Style;
 
-use super::policy::{Policy, Sampler, advantages};
+use super::policy::{Policy, Sampler};
 use super::{Pupil, Reinforcement, labelled_sentences};
 use crate::data::Record;
 use crate::examiner::Examiner;
-use crate::train::engine::{LossScale, Slope};
+use crate::train::engine::{Inputs, LossScale, Slope};
 use crate::train::run::{CALLS, Measures, SCORE, Task, means};
-use crate::train::{Gradients, Parameters};
+use crate::train::{Gradients, Parameters, advantages};
 use crate::workers;
 
 /// Records whose logits are held at once in validation.
@@ -62,7 +62,8 @@ impl<'a> Reinforce<'a> {
         let mut readings: Vec<_> = records.map(open).collect::<Result<_>>()?;
         let inputs =
             Vec::from_iter(readings.iter().flat_map(|reading| reading.excerpt.inputs()).cloned());
-        let mut logits = self.pupil.learner.logits(parameters, &inputs)?.into_iter();
+        let mut logits =
+            self.pupil.learner.outputs(parameters, Inputs::Windows(&inputs))?.into_iter();
         for reading in &mut readings {
             reading.logits.extend(logits.by_ref().take(reading.excerpt.inputs().len()));
         }
@@ -146,11 +147,9 @@ impl<'a> Reinforce<'a> {
             (self.policy(&reading.units, &reading.logits), vec![true; reading.units.len()]);
         let spans =
             self.project(reading, &policy, &all, Sampler::Greedy, &mut fastrand::Rng::with_seed(0));
-        let marked = spans.iter().map(|found| reading.document.chars_of_span(found.span)).collect();
-        let marked = labelled_sentences(
-            &Record { evidence: Some(marked), ..Default::default() },
-            &reading.document,
-        )?;
+        let marked = reading
+            .document
+            .sentences_mostly_in(&Vec::from_iter(spans.iter().map(|found| found.span)));
         Some((
             "evidence_found",
             labelled.intersection(&marked).count() as f64 / labelled.len() as f64,
@@ -227,9 +226,15 @@ impl Task for Reinforce<'_> {
             ));
             inputs.extend_from_slice(reading.excerpt.inputs());
         }
-        let objective = |nth: usize, _: &[f32]| slopes[nth].clone();
+        let objective = |nth: usize, _, _: &[f32]| slopes[nth].clone();
         let gradients = (!inputs.is_empty()).then(|| {
-            self.pupil.learner.gradients(parameters, &inputs, &objective, rng.u64(..), scale)
+            self.pupil.learner.gradients(
+                parameters,
+                Inputs::Windows(&inputs),
+                &objective,
+                rng.u64(..),
+                scale,
+            )
         });
         Ok((gradients.transpose()?.map(|(_, gradients)| gradients), means(figures)))
     }

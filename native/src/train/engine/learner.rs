@@ -1,36 +1,38 @@
-//! An actor on a device: its logits and its gradients for any values of the parameters.
+//! A model on one or more devices: its outputs and its gradients for any values of the parameters.
 
-use anyhow::{Context, Result, ensure};
-use h2s_core::engine::device::{Device, is_software};
-use h2s_core::model::{Checkpoint, Network, Sequence, WINDOW_TOKENS, split_batch};
-use rayon::prelude::*;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use h2s_core::engine::device::Device;
+use h2s_core::generate::Choice;
+use h2s_core::model::{Checkpoint, Sequence};
 use serde::{Deserialize, Serialize};
 
-use super::Kernels;
-use super::cpu::CpuKernels;
-use super::gpu::GpuKernels;
-use super::pass::{Pass, Setting};
-use super::recompute::{Layers, Sums, differentiate};
-use crate::train::{Arithmetic, Gradients, Parameters, Recompute, Tuning};
+use super::replica::{self, Replica};
+use super::text::Group;
+use crate::train::{Arithmetic, Gradients, Parameters, Tuning};
+use crate::workers;
 
-/// Enough to fill a large GPU.
-const GPU_PASS_TOKENS: usize = 8 * WINDOW_TOKENS;
-/// Above this many activations a pass, layers are recomputed.
-const MOST_KEPT_VALUES: usize = 1 << 28;
-/// The gradients that passes side by side may hold.
-const MOST_PENDING_VALUES: usize = 1 << 27;
-
-/// A loss, and its gradient with respect to each logit.
+/// A loss, and its gradient with respect to each output.
 #[derive(Clone, Debug)]
 pub struct Slope {
     /// The loss.
     pub loss: f32,
-    /// One value a token.
+    /// One value an output.
     pub gradient: Vec<f32>,
 }
 
-/// The [`Slope`] of the `nth` input, given its logits.
-pub type Objective<'a> = &'a (dyn Fn(usize, &[f32]) -> Slope + Sync);
+/// What a model is run on.
+#[derive(Clone, Copy)]
+pub enum Inputs<'a> {
+    /// An actor's. Each token's logit is an output.
+    Windows(&'a [Sequence]),
+    /// A language model's. Each choice's log-probability is an output.
+    Groups(&'a [Group]),
+}
+
+/// The [`Slope`] of the `nth` input's outputs from a `first` one on. A window's come all at once.
+pub type Objective<'a> = &'a (dyn Fn(usize, usize, &[f32]) -> Slope + Sync);
 
 /// Multiplies the loss so that its gradients survive f16. It halves when they overflow, and
 /// doubles after a long time without that.
@@ -48,287 +50,126 @@ impl Default for LossScale {
     }
 }
 
-impl LossScale {
-    const STEPS_TO_GROW: usize = 200;
-}
-
-/// An actor that can be trained.
-pub struct Learner(Box<dyn Replica>);
-
-trait Replica: Send + Sync {
-    fn logits(&self, parameters: &Parameters, inputs: &[Sequence]) -> Result<Vec<Vec<f32>>>;
-    fn gradients(
-        &self,
-        parameters: &Parameters,
-        inputs: &[Sequence],
-        objective: Objective,
-        seed: u64,
-        scale: &mut LossScale,
-    ) -> Result<(f32, Gradients)>;
-}
+/// A model that can be trained. Each device has a copy, and takes a share of the inputs.
+pub struct Learner(Vec<Box<dyn Replica>>);
 
 impl Learner {
-    /// Loads `base`, which came with `parameters` from [`Parameters::new`].
+    /// Loads `base`, which came with `parameters` from [`Parameters::new`], for sequences of up to
+    /// `most_tokens`. A GPU must give the CPU's gradient for a short one: a driver's fault would
+    /// otherwise show only as a run that does not learn.
     pub fn new(
         base: &Checkpoint,
         parameters: &Parameters,
         tuning: &Tuning,
-        device: &Device,
+        devices: &[Device],
+        most_tokens: usize,
     ) -> Result<Self> {
-        let is_mixed = tuning.arithmetic == Arithmetic::Mixed;
-        Ok(Self(match device {
-            Device::Cpu => {
-                let side_by_side = (MOST_PENDING_VALUES / parameters.trained())
-                    .clamp(1, 8 * rayon::current_num_threads());
-                let kernels = CpuKernels { quantises: is_mixed };
-                Box::new(On::load(
-                    kernels,
-                    base,
-                    parameters,
-                    tuning,
-                    [WINDOW_TOKENS, side_by_side],
-                )?)
-            }
-            Device::Gpu(gpu) => {
-                parameters.slots.values().try_for_each(|slot| gpu.check_fits(slot.shape))?;
-                let tokens = if is_software(gpu.info()) { WINDOW_TOKENS } else { GPU_PASS_TOKENS };
-                Box::new(On::load(
-                    GpuKernels::new(gpu, is_mixed)?,
-                    base,
-                    parameters,
-                    tuning,
-                    [tokens, 1],
-                )?)
-            }
-        }))
-    }
-
-    /// Fails unless a short input gives the gradient that it does on the CPU. A driver's fault
-    /// would otherwise show only as a run that does not learn.
-    pub fn check_against_cpu(
-        &self,
-        base: &Checkpoint,
-        parameters: &Parameters,
-        tuning: &Tuning,
-    ) -> Result<()> {
         const LEAST_COSINE: f64 = 0.95;
-        let input = [Sequence { ids: (0..40).map(|at| at * at % 5).collect(), second_segment: 8 }];
-        let objective = |_, logits: &[f32]| Slope {
-            loss: 0.0,
-            gradient: (0..logits.len()).map(|at| (at as f32).sin() / 40.0).collect(),
-        };
-        let of = |learner: &Self| {
-            learner.gradients(parameters, &input, &objective, 0, &mut LossScale::default())
-        };
-        let cpu = Self::new(
-            base,
-            parameters,
-            &Tuning { arithmetic: Arithmetic::F32, ..tuning.clone() },
-            &Device::Cpu,
-        )?;
-        let ((_, ours), (_, expected)) = (of(self)?, of(&cpu)?);
-        let dot = |a: &Gradients, b: &Gradients| {
-            a.iter().flatten().zip(b.iter().flatten()).map(|(a, b)| f64::from(a * b)).sum::<f64>()
-        };
-        ensure!(
-            dot(&ours, &expected)
-                >= LEAST_COSINE * (dot(&ours, &ours) * dot(&expected, &expected)).sqrt(),
-            "the GPU's gradients differ from the CPU's; set `arithmetic = \"f32\"`, or use --device cpu"
-        );
-        Ok(())
+        let (mut replicas, mut expected) = (Vec::new(), None);
+        for device in devices {
+            let replica = replica::load(base, parameters, tuning, device, most_tokens)?;
+            if matches!(device, Device::Gpu(_)) {
+                let exact = Tuning { arithmetic: Arithmetic::F32, ..tuning.clone() };
+                let on_cpu = || {
+                    probe(
+                        &*replica::load(base, parameters, &exact, &Device::Cpu, 0)?,
+                        base,
+                        parameters,
+                    )
+                };
+                let known = expected.take().map_or_else(on_cpu, Ok)?;
+                let (ours, expected): (_, &Vec<f32>) =
+                    (probe(&*replica, base, parameters)?, expected.insert(known));
+                let dot = |a: &[f32], b: &[f32]| {
+                    a.iter().zip(b).map(|(a, b)| f64::from(a * b)).sum::<f64>()
+                };
+                ensure!(
+                    dot(&ours, expected)
+                        >= LEAST_COSINE * (dot(&ours, &ours) * dot(expected, expected)).sqrt(),
+                    "the gradients on {device} differ from the CPU's; set `arithmetic = \"f32\"`, or use --device cpu"
+                );
+            }
+            replicas.push(replica);
+        }
+        Ok(Self(replicas))
     }
 
-    /// For each input, a logit a token.
-    pub fn logits(&self, parameters: &Parameters, inputs: &[Sequence]) -> Result<Vec<Vec<f32>>> {
-        self.0.logits(parameters, inputs)
+    /// Each input's outputs.
+    pub fn outputs(&self, parameters: &Parameters, inputs: Inputs) -> Result<Vec<Vec<f32>>> {
+        Ok(self
+            .share(inputs, |replica, share| replica.outputs(parameters, inputs, share))?
+            .concat())
     }
 
     /// The sum of the inputs' losses, and its gradient. `seed` fixes the dropout.
     pub fn gradients(
         &self,
         parameters: &Parameters,
-        inputs: &[Sequence],
+        inputs: Inputs,
         objective: Objective,
         seed: u64,
         scale: &mut LossScale,
     ) -> Result<(f32, Gradients)> {
-        self.0.gradients(parameters, inputs, objective, seed, scale)
-    }
-}
-
-struct On<K: Kernels> {
-    network: Network<Pass<K>>,
-    /// Without the parameters' values.
-    setting: Setting<K>,
-    tuning: Tuning,
-    pass_tokens: usize,
-    side_by_side: usize,
-}
-
-impl<K: Kernels> On<K> {
-    fn load(
-        kernels: K,
-        base: &Checkpoint,
-        parameters: &Parameters,
-        tuning: &Tuning,
-        [pass_tokens, side_by_side]: [usize; 2],
-    ) -> Result<Self> {
-        ensure!(base.is_actor(), "the model has no HiLight head");
-        let scale = (tuning.alpha / tuning.rank as f64) as f32;
-        let setting = Setting {
-            kernels,
-            slots: parameters.slots.clone(),
-            values: [].into(),
-            scale,
-            dropout: (0.0, 0),
-        };
-        let network =
-            Network::load(Pass::new(setting.clone(), false, Layers::Run), base, |_| usize::MAX)?;
-        Ok(Self { network, setting, tuning: tuning.clone(), pass_tokens, side_by_side })
-    }
-
-    fn upload(&self, parameters: &Parameters) -> Setting<K> {
-        let each = parameters.slots.values().zip(&parameters.values);
-        let values =
-            each.map(|(slot, values)| self.setting.kernels.upload(slot.shape[1], values.clone()));
-        Setting { values: values.collect(), ..self.setting.clone() }
-    }
-
-    /// Runs `work` on each pass's inputs and the index of its first, and hands the results to
-    /// `take` in order, so that sums do not depend on the threads.
-    fn each_pass<T: Send>(
-        &self,
-        inputs: &[Sequence],
-        work: impl Fn(usize, &[Sequence]) -> Result<T> + Sync,
-        mut take: impl FnMut(T),
-    ) -> Result<()> {
-        let mut end = 0;
-        let passes = Vec::from_iter(split_batch(inputs, self.pass_tokens).map(|pass| {
-            end += pass.len();
-            (end - pass.len(), pass)
-        }));
-        for passes in passes.chunks(self.side_by_side) {
-            let results: Result<Vec<T>> = match passes {
-                // burn orders a GPU's work by the thread that gave it.
-                [(first, pass)] => work(*first, pass).map(|result| vec![result]),
-                _ => passes
-                    .par_iter()
-                    .with_max_len(1)
-                    .map(|(first, pass)| work(*first, pass))
-                    .collect(),
-            };
-            results?.into_iter().for_each(&mut take);
-        }
-        Ok(())
-    }
-
-    fn scaled_gradients(
-        &self,
-        setting: &Setting<K>,
-        lowest_layer: usize,
-        inputs: &[Sequence],
-        objective: Objective,
-        seed: u64,
-        factor: f32,
-    ) -> Result<(f32, Sums<K>)> {
-        let work = |first: usize, pass: &[Sequence]| {
-            let tokens: usize = pass.iter().map(|input| input.ids.len()).sum();
-            let recomputes = match self.tuning.recompute {
-                Recompute::Auto => tokens * self.network.activations() > MOST_KEPT_VALUES,
-                choice => choice == Recompute::Always,
-            };
-            let mut loss = 0.0;
-            let slope = |logits| {
-                let slopes = (first..)
-                    .zip(by_input(pass, logits)?)
-                    .map(|(nth, logits)| objective(nth, &logits));
-                Ok(slopes
-                    .inspect(|slope| loss += slope.loss)
-                    .flat_map(|slope| slope.gradient)
-                    .map(|value| value * factor)
-                    .collect())
-            };
-            let sums = differentiate(
-                &Setting {
-                    dropout: (self.tuning.dropout as f32, seed.wrapping_add(first as u64)),
-                    ..setting.clone()
-                },
-                recomputes.then_some(lowest_layer),
-                |engine| self.network.layers(engine, pass),
-                |engine, layers| self.network.logits(engine, layers).expect("checked on loading"),
-                slope,
-            )?;
-            Ok((loss, sums))
-        };
-        let (mut total, mut sums) = (0.0, Sums::new(setting.values.len()));
-        self.each_pass(inputs, work, |(loss, part): (f32, Sums<K>)| {
-            total += loss;
-            part.0.into_iter().enumerate().for_each(|(index, gradient)| sums.add(index, gradient));
+        let parts = self.share(inputs, |replica, share| {
+            let mut scale = *scale;
+            Ok((replica.gradients(parameters, inputs, share, objective, seed, &mut scale)?, scale))
         })?;
+        let (mut total, mut sums) = (0.0, vec![Vec::new(); parameters.values.len()]);
+        *scale = parts
+            .iter()
+            .map(|(_, scale)| *scale)
+            .min_by(|a, b| a.factor.total_cmp(&b.factor))
+            .unwrap_or(*scale);
+        for ((loss, gradients), _) in parts {
+            total += loss;
+            for (sum, gradient) in sums.iter_mut().zip(gradients) {
+                if sum.is_empty() {
+                    *sum = gradient;
+                } else {
+                    sum.iter_mut().zip(gradient).for_each(|(sum, value)| *sum += value);
+                }
+            }
+        }
         Ok((total, sums))
     }
-}
 
-impl<K: Kernels> Replica for On<K> {
-    fn logits(&self, parameters: &Parameters, inputs: &[Sequence]) -> Result<Vec<Vec<f32>>> {
-        let (setting, mut all) = (self.upload(parameters), Vec::new());
-        let work = |_, pass: &[Sequence]| {
-            let engine = Pass::new(setting.clone(), false, Layers::Run);
-            let logits = self
-                .network
-                .logits(&engine, &self.network.layers(&engine, pass))
-                .context("no head")?;
-            by_input(pass, setting.kernels.download(logits.into_primitive())?)
-        };
-        self.each_pass(inputs, work, |logits| all.extend(logits))?;
-        Ok(all)
-    }
-
-    fn gradients(
+    fn share<T: Send>(
         &self,
-        parameters: &Parameters,
-        inputs: &[Sequence],
-        objective: Objective,
-        seed: u64,
-        scale: &mut LossScale,
-    ) -> Result<(f32, Gradients)> {
-        let (setting, kernels) = (self.upload(parameters), &self.setting.kernels);
-        loop {
-            let factor = if kernels.needs_loss_scale() { scale.factor } else { 1.0 };
-            let (loss, sums) = self.scaled_gradients(
-                &setting,
-                parameters.lowest_layer,
-                inputs,
-                objective,
-                seed,
-                factor,
-            )?;
-            if kernels.has_overflowed()? {
-                ensure!(
-                    factor > 1.0,
-                    "the model's values are too large for f16; set `arithmetic = \"f32\"`"
-                );
-                *scale = LossScale { factor: factor / 2.0, steady: 0 };
-                continue;
-            }
-            scale.steady += usize::from(kernels.needs_loss_scale());
-            if scale.steady == LossScale::STEPS_TO_GROW {
-                *scale = LossScale { factor: (2.0 * factor).min(1e9), steady: 0 };
-            }
-            let unscaled = |sum: Option<_>| {
-                let values = sum.map(|sum| kernels.download(sum)).transpose()?.unwrap_or_default();
-                Ok(values.into_iter().map(|value| value / factor).collect())
-            };
-            return Ok((loss, sums.0.into_iter().map(unscaled).collect::<Result<_>>()?));
-        }
+        inputs: Inputs,
+        work: impl Fn(&dyn Replica, Range<usize>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let count = match inputs {
+            Inputs::Windows(windows) => windows.len(),
+            Inputs::Groups(groups) => groups.len(),
+        };
+        let end = |nth: usize| (nth * count).div_ceil(self.0.len());
+        let shares = Vec::from_iter(
+            self.0
+                .iter()
+                .enumerate()
+                .map(|(nth, replica)| (replica, end(nth)..end(nth + 1)))
+                .filter(|(_, share)| !share.is_empty()),
+        );
+        workers::map(&shares, shares.len(), |(), (replica, share)| work(&***replica, share.clone()))
     }
 }
 
-fn by_input(inputs: &[Sequence], logits: Vec<f32>) -> Result<Vec<Vec<f32>>> {
-    ensure!(
-        logits.iter().all(|logit| logit.is_finite()),
-        "the actor's scores are no longer numbers; start again with a lower `rate`"
-    );
-    let mut logits = logits.into_iter();
-    Ok(inputs.iter().map(|input| logits.by_ref().take(input.ids.len()).collect()).collect())
+/// The gradient for a fixed short input.
+fn probe(replica: &dyn Replica, base: &Checkpoint, parameters: &Parameters) -> Result<Vec<f32>> {
+    let ids = Vec::from_iter((0..40).map(|at| at * at % 5));
+    let groups = [Group {
+        prompt: ids[..8].into(),
+        texts: vec![(ids.clone(), Choice::each_of(&ids, 0))],
+        temperature: 1.0,
+    }];
+    let windows = [Sequence { ids, second_segment: 8 }];
+    let inputs = if base.is_actor() { Inputs::Windows(&windows) } else { Inputs::Groups(&groups) };
+    let objective = |_, first, outputs: &[f32]| Slope {
+        loss: 0.0,
+        gradient: (first..first + outputs.len()).map(|at| (at as f32).sin() / 40.0).collect(),
+    };
+    Ok(replica
+        .gradients(parameters, inputs, 0..1, &objective, 0, &mut LossScale::default())?
+        .1
+        .concat())
 }

@@ -9,13 +9,19 @@ mod learner;
 mod ops;
 mod pass;
 mod recompute;
+mod replica;
+mod text;
 
 use anyhow::Result;
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::tensor::{Device, FloatTensor};
 use burn::backend::{Autodiff, Backend, TensorData, TensorMetadata};
 use h2s_core::engine::{Activation, Heads, Reach, Segment, Weights};
-pub use learner::{Learner, LossScale, Objective, Slope};
+pub use learner::{Inputs, Learner, LossScale, Objective, Slope};
+pub use text::Group;
+
+const NOT_FINITE: &str =
+    "the model's outputs are no longer numbers; start again with a lower `rate`";
 
 /// Values with no history.
 type Raw<K> = FloatTensor<<K as Kernels>::Backend>;

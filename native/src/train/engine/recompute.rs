@@ -106,7 +106,7 @@ pub(super) fn differentiate<K: Kernels>(
     recomputed_from: Option<usize>,
     layers: impl Fn(&Pass<K>) -> Vec<Taped<K>>,
     head: impl FnOnce(&Pass<K>, &[Taped<K>]) -> Taped<K>,
-    slope: impl FnOnce(Vec<f32>) -> Result<Vec<f32>>,
+    slope: impl FnOnce(Vec<f32>, &mut Sums<K>) -> Result<Vec<f32>>,
 ) -> Result<Sums<K>> {
     let pass = Pass::new(
         setting.clone(),
@@ -114,10 +114,9 @@ pub(super) fn differentiate<K: Kernels>(
         recomputed_from.map_or(Layers::Run, |_| Layers::Store(Vec::new())),
     );
     let out = head(&pass, &layers(&pass));
-    let gradient = setting
-        .kernels
-        .upload(shape_of(&out)[1], slope(setting.kernels.download(out.primitive().clone())?)?);
     let mut sums = Sums::new(setting.values.len());
+    let gradient = slope(setting.kernels.download(out.primitive().clone())?, &mut sums)?;
+    let gradient = setting.kernels.upload(shape_of(&out)[1], gradient);
     let (mut gradients, Layers::Store(stored)) = pass.backward(out, gradient, &mut sums) else {
         return Ok(sums);
     };

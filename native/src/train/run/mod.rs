@@ -2,25 +2,26 @@
 
 mod curves;
 mod saved;
+mod stop;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use h2s_core::model::Checkpoint;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::saved::Best;
 use self::saved::Saved;
+pub use self::stop::Stop;
 use super::engine::LossScale;
 use super::optimiser::rate_share;
 use super::split::Split;
 use super::{Gradients, Parameters, Tuning, rng_for};
 use crate::data::Record;
 use crate::journal::Journal;
+use crate::models::Unpacked;
 use crate::progress;
 use crate::solver::Outage;
 
@@ -101,8 +102,8 @@ pub(super) struct Run<'a> {
     folder: PathBuf,
     journal: Journal<Entry>,
     tuning: &'a Tuning,
-    /// What the parameters go with, and its name.
-    base: (&'a Checkpoint, &'a str),
+    /// What the parameters go with.
+    base: &'a Unpacked,
     now: Saved,
     saved_at: Instant,
 }
@@ -113,7 +114,7 @@ impl<'a> Run<'a> {
         folder: &Path,
         settings: Value,
         tuning: &'a Tuning,
-        base: (&'a Checkpoint, &'a str),
+        base: &'a Unpacked,
         parameters: Parameters,
     ) -> Result<Self> {
         let journal = Journal::open(folder, "metrics.jsonl", settings, false)?;
@@ -140,13 +141,9 @@ impl<'a> Run<'a> {
         self.tuning.steps - self.now.state.step
     }
 
-    /// Takes those steps, or as many as it can before `stop` is set.
-    pub fn train(
-        mut self,
-        task: &mut dyn Task,
-        split: &Split,
-        stop: &AtomicBool,
-    ) -> Result<Ending> {
+    /// Takes those steps, or as many as it can before `stop` is asked.
+    pub fn train(mut self, task: &mut dyn Task, split: &Split, stop: &Stop) -> Result<Ending> {
+        let _heeding = stop.heed();
         let Tuning { steps, batch, validate_every, .. } = *self.tuning;
         let bar = progress::bar(steps as u64, "step {pos}/{len}")
             .with_position(self.now.state.step as u64);
@@ -156,8 +153,7 @@ impl<'a> Run<'a> {
             let (step, state) = (self.now.state.step, &self.now.state);
             let is_due =
                 (step % validate_every == 0 || step == steps) && state.validated != Some(step);
-            if let Some(best) =
-                state.best.filter(|_| stop.load(Ordering::Relaxed) || (step == steps && !is_due))
+            if let Some(best) = state.best.filter(|_| stop.is_asked() || (step == steps && !is_due))
             {
                 self.save()?;
                 let first_score = self
@@ -165,13 +161,17 @@ impl<'a> Run<'a> {
                     .entries()
                     .first()
                     .map_or(best.score, |first| first.measures[SCORE]);
-                return Ok(Ending {
+                let ending = Ending {
                     steps: step,
                     is_stopped: step < steps || is_due,
                     first_score,
                     best,
                     calls: self.now.state.calls,
-                });
+                };
+                if self.tuning.merge && !ending.is_stopped {
+                    self.export_merged()?;
+                }
+                return Ok(ending);
             }
             records.extend(draws.by_ref().take(batch - records.len()));
             let outcome = if is_due {
@@ -199,7 +199,7 @@ impl<'a> Run<'a> {
                 pause.as_secs()
             ));
             let until = Instant::now() + pause;
-            while Instant::now() < until && !stop.load(Ordering::Relaxed) {
+            while Instant::now() < until && !stop.is_asked() {
                 std::thread::sleep(FIRST_PAUSE / 10);
             }
             pause = LONGEST_PAUSE.min(2 * pause);
@@ -211,7 +211,7 @@ impl<'a> Run<'a> {
         let (Saved { parameters, optimiser, state }, started) = (&mut self.now, Instant::now());
         ensure!(
             state.fruitless < MOST_FRUITLESS,
-            "the last {} questions got the same reward however they were marked, so nothing can be learned; try another `reward`, `mode` or solver",
+            "the last {} questions got the same reward for every sample, so nothing can be learned from them",
             state.fruitless
         );
         let (mut rng, mut scale) = (rng_for(self.tuning.seed, "step", state.step), state.scale);
@@ -271,12 +271,21 @@ impl<'a> Run<'a> {
         self.saved_at = Instant::now();
         self.journal.write_beside(
             "report.html",
-            curves::page(self.base.1, self.now.state.best, self.journal.entries()).as_bytes(),
+            curves::page(&self.base.backbone, self.now.state.best, self.journal.entries())
+                .as_bytes(),
         )
     }
 
     fn export(&self) -> Result<()> {
-        let files = self.now.parameters.export(self.base.0, self.base.1, self.tuning)?;
+        let files = self.now.parameters.export(self.base, self.tuning)?;
         files.iter().try_for_each(|(name, bytes)| self.journal.write_beside(name, bytes))
+    }
+
+    fn export_merged(&mut self) -> Result<()> {
+        self.now.load(&self.folder.join(BEST))?;
+        let files = self.now.parameters.export_merged(self.base, self.tuning)?;
+        files.iter().try_for_each(|(name, bytes)| {
+            self.journal.write_beside(&format!("merged/{name}"), bytes)
+        })
     }
 }
