@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 
 use crate::common::fixture;
 
+/// The second answer shares some words with a random model's, so that rewards differ.
 fn record(id: usize) -> Value {
-    json!({"id": id, "question": "Pets?", "document": format!("Flat {id} is small. Cats may stay."), "answers": ["cats"], "evidence": [[18, 32]]})
+    let letters = "b c d e f g h i j k l m n o p q r s t u v w x y z 0 1 2 3 4 5 6 7 8 9";
+    json!({"id": id, "question": "Pets?", "document": format!("Flat {id} is small. Cats may stay."), "answers": ["cats", letters], "evidence": [[18, 32]]})
 }
 
 fn workplace(config: &str) -> Workplace {

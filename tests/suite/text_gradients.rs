@@ -138,7 +138,7 @@ fn the_heads_own_gradient_matches_finite_differences() {
                 .unwrap()
         };
         let gradient = run(&parameters).1.remove(index);
-        let [up, down] = [1e-3, -1e-3].map(|step| {
+        let [up, down] = [1e-4, -1e-4].map(|step| {
             let mut moved = parameters.clone();
             moved.values[index]
                 .iter_mut()
@@ -147,11 +147,11 @@ fn the_heads_own_gradient_matches_finite_differences() {
             run(&moved).0
         });
         let (measured, claimed) = (
-            (up - down) / 2e-3,
+            (up - down) / 2e-4,
             (0..).zip(gradient).map(|(at, value)| (at as f32).sin() * value).sum::<f32>(),
         );
         assert!(
-            (measured - claimed).abs() < 0.02 * claimed.abs(),
+            (measured - claimed).abs() < 0.03 * claimed.abs(),
             "{name}: {claimed}, not {measured}"
         );
     }

@@ -31,7 +31,8 @@ impl Policy {
     }
 
     /// The ascending units of `mask` that stay. As in `highlight`, the first always fits. An empty
-    /// mask gets the likeliest unit, because a prompt without evidence is another kind of prompt.
+    /// mask gets any one unit, because a prompt without evidence is another kind of prompt. Were
+    /// that the likeliest, the actor would learn to mark nothing.
     pub fn project(
         &self,
         mask: &[bool],
@@ -44,11 +45,10 @@ impl Policy {
             keyed.sort_by(|a, b| b.0.total_cmp(&a.0));
             Vec::from_iter(keyed.into_iter().map(|(_, unit)| unit))
         };
-        let all = || self.0.iter().copied().zip(0..);
-        let drawn = Vec::from_iter(all().filter(|&(_, unit)| mask[unit]));
+        let drawn = Vec::from_iter(self.0.iter().copied().zip(0..).filter(|&(_, unit)| mask[unit]));
         let is_within = drawn.iter().map(|&(_, unit)| costs[unit]).sum::<usize>() <= budget;
         let order = match sampler {
-            _ if drawn.is_empty() => by_key(all().collect()).into_iter().take(1).collect(),
+            _ if drawn.is_empty() => rng.choice(0..mask.len()).into_iter().collect(),
             Sampler::Softmax if !is_within => {
                 let shares = Vec::from_iter(
                     softmax(&Vec::from_iter(drawn.iter().map(|(logit, _)| *logit)))
