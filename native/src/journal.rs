@@ -48,7 +48,13 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
             if folder.join(SETTINGS).exists() {
                 check_same(&fs::read(folder.join(SETTINGS))?, &settings)?;
             } else {
-                ensure!(!folder.exists() || folder.read_dir()?.next().is_none(), NOT_OURS);
+                // A kill may have left the settings half written.
+                let is_leftover =
+                    |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with(".tmp");
+                ensure!(
+                    !folder.exists() || folder.read_dir()?.flatten().all(is_leftover),
+                    NOT_OURS
+                );
                 if !is_dry {
                     files::write_whole(&folder.join(SETTINGS), &settings)?;
                 }

@@ -212,3 +212,28 @@ fn without_a_teacher_the_highlighter_labels_and_another_trainer_gets_our_targets
     record["output"] = row["completion"][0]["content"].clone();
     assert_eq!(run(&mut place.h2s("data reward -"), record.to_string()).json()[0]["total"], 1.0);
 }
+
+#[test]
+fn a_run_folder_of_format_1_still_opens() {
+    let place = Workplace::default();
+    std::fs::create_dir_all(place.path("run/checkpoints")).unwrap();
+    let kept = [
+        "settings.json",
+        "metrics.jsonl",
+        "checkpoints/best.safetensors",
+        "checkpoints/latest.safetensors",
+    ];
+    for file in kept
+        .map(|file| format!("run/{file}"))
+        .into_iter()
+        .chain(["data.jsonl".into(), "config.toml".into()])
+    {
+        std::fs::copy(fixture(&format!("run-v1/{file}")), place.path(&file)).unwrap();
+    }
+    let ran = trained(&place, "sft --out run");
+    assert!(ran.err.contains("Steps to take: 0."), "{}", ran.err);
+    assert!(
+        ran.output().contains("holds the model of step 2")
+            && place.path("run/adapter_model.safetensors").exists()
+    );
+}

@@ -97,7 +97,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     );
     let settings = json!({
         "data": journal::fingerprint(&records)?,
-        "solver": solver.identity(),
+        "solver": solver.identity()?,
         "actor": args.actor.fingerprint(&models)?,
         "unit": args.actor.unit,
         "reward": args.reward,

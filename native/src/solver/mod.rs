@@ -107,9 +107,9 @@ impl Solver {
     }
 
     /// What tells it from any other solver, whatever its name.
-    pub fn identity(&self) -> String {
+    pub fn identity(&self) -> Result<String> {
         match self {
-            Self::Local(local) => local.identity(),
+            Self::Local(local) => Ok(local.identity()),
             Self::Remote(remote) => remote.identity(),
         }
     }

@@ -114,8 +114,20 @@ impl Remote {
         self.endpoint.url().origin().ascii_serialization()
     }
 
-    pub(super) fn identity(&self) -> String {
-        format!("{} {}", self.origin(), self.model().unwrap_or_default()).trim_end().into()
+    /// A server that is down names no model, and must not pass for another.
+    pub(super) fn identity(&self) -> Result<String> {
+        let is_down = || self.list_models().is_err_and(|error| error.is_connect());
+        ensure!(
+            self.model().is_some() || !is_down(),
+            "cannot connect to the server at {}",
+            self.origin()
+        );
+        Ok(format!("{} {}", self.origin(), self.model().unwrap_or_default()).trim_end().into())
+    }
+
+    fn list_models(&self) -> reqwest::Result<Response> {
+        let timeout = Duration::from_secs(self.settings.timeout.min(10));
+        self.endpoint.request(Method::GET, "models").timeout(timeout).send()
     }
 
     /// What a run of this size will send, for the user to read first.
@@ -167,17 +179,11 @@ impl Remote {
 
     /// Asking the server keeps the cache from outliving a change of model at the same address.
     fn model(&self) -> Option<&str> {
-        let only_listed = || {
-            let response = self
-                .endpoint
-                .request(Method::GET, "models")
-                .timeout(Duration::from_secs(self.settings.timeout.min(10)))
-                .send();
-            match read_json(response.ok()?)["data"].as_array()?.as_slice() {
+        let only_listed =
+            || match read_json(self.list_models().ok()?)["data"].as_array()?.as_slice() {
                 [only] => only["id"].as_str().map(String::from),
                 _ => None,
-            }
-        };
+            };
         self.settings
             .remote_model
             .as_deref()

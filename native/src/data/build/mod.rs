@@ -122,7 +122,7 @@ impl Builder<'_> {
         self.settings.check()?;
         let mut settings = serde_json::to_value(self.settings)?;
         settings["data"] = journal::fingerprint(records)?.into();
-        settings["teacher"] = self.teacher.map(Solver::identity).into();
+        settings["teacher"] = self.teacher.map(Solver::identity).transpose()?.into();
         let journal = Journal::<Case>::open(out, "cases.jsonl", settings, false)?;
         let done = BTreeSet::from_iter(journal.entries().iter().map(|done| done.case));
         let pending =

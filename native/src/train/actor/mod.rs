@@ -85,7 +85,7 @@ impl Job<'_> {
         self.train_actor(
             settings,
             &split,
-            json!({"solver": solver.identity()}),
+            json!({"solver": solver.identity()?}),
             bias as f32,
             |pupil| Ok(Box::new(Reinforce::new(pupil, examiner, how)?)),
         )

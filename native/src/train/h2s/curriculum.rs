@@ -54,7 +54,7 @@ impl Course<'_> {
         settings["test"] = journal::fingerprint(test)?.into();
         settings["validation"] = journal::fingerprint(&job.validation)?.into();
         settings["model"] = job.start.checkpoint.fingerprint().into();
-        settings["teacher"] = self.teacher.map(Solver::identity).into();
+        settings["teacher"] = self.teacher.map(Solver::identity).transpose()?.into();
         let mut finished = Journal::<Finished>::open(job.out, "stages.jsonl", settings, false)?;
 
         let builder = Builder {
