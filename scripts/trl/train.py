@@ -37,7 +37,7 @@ def main(stage: str, path: str, model: str, out: str, *options: str) -> None:
     def fits(row: dict[str, Any]) -> bool:
         turns = row["prompt"] + (row["completion"] if is_sft else [])
         tokens = tokenizer.apply_chat_template(turns, add_generation_prompt=not is_sft, return_dict=False)
-        return len(tokens) + (0 if is_sft else config.max_completion_length) <= own.length
+        return bool(len(tokens) + (0 if is_sft else config.max_completion_length) <= own.length)
 
     everything = load_dataset("json", data_files=path, split="train")
     rows = everything.filter(fits)

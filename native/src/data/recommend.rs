@@ -66,7 +66,7 @@ pub struct Graph<'a> {
     titles: HashMap<&'a str, &'a str>,
 }
 
-fn best_first<'a>(scores: BTreeMap<&'a str, f64>) -> Vec<&'a str> {
+fn best_first(scores: BTreeMap<&str, f64>) -> Vec<&str> {
     let mut items = Vec::from_iter(scores);
     items.sort_by(|a, b| b.1.total_cmp(&a.1));
     items.into_iter().map(|(item, _)| item).collect()

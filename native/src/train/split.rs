@@ -14,7 +14,7 @@ const MOST_PER_DOCUMENT: usize = 16;
 
 pub(super) struct Split {
     /// For each file, what is learned from.
-    sets: Vec<Vec<Record>>,
+    pub sets: Vec<Vec<Record>>,
     /// Each file's chance of being drawn from.
     shares: Vec<f64>,
     pub validation: Vec<Record>,

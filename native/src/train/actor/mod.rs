@@ -4,6 +4,7 @@ mod labels;
 mod policy;
 mod reinforce;
 mod settings;
+mod strays;
 mod windows;
 
 use std::collections::BTreeSet;

@@ -9,6 +9,7 @@ use h2s_core::highlight::{Excerpt, Grain, Highlighter, Index, Question};
 use h2s_core::model::{Model, Sequence};
 use pollster::block_on;
 
+use super::strays::Strays;
 use super::{Supervision, labelled_sentences};
 use crate::data::Record;
 use crate::train::split::Split;
@@ -31,8 +32,7 @@ pub(super) struct Windows<'a> {
     ranker: Option<Highlighter>,
     teacher: Option<Model>,
     how: &'a Supervision,
-    /// Questions that can be put to other documents. One that recurs may suit any of them.
-    strays: Vec<&'a Record>,
+    strays: Strays<'a>,
     indices: HashMap<blake3::Hash, Index>,
 }
 
@@ -44,10 +44,14 @@ impl<'a> Windows<'a> {
         how: &'a Supervision,
         split: &'a Split,
     ) -> Self {
-        let mut askers = BTreeMap::<_, Vec<_>>::new();
-        split.records().for_each(|record| askers.entry(&record.question).or_default().push(record));
-        let strays = askers.into_values().filter(|askers| askers.len() == 1).flatten().collect();
-        Self { actor, ranker, teacher, how, strays, indices: HashMap::new() }
+        Self {
+            actor,
+            ranker,
+            teacher,
+            how,
+            strays: Strays::new(&split.sets),
+            indices: HashMap::new(),
+        }
     }
 
     pub fn of(&mut self, record: &Record, rng: &mut fastrand::Rng) -> Result<Vec<Example>> {
@@ -61,15 +65,14 @@ impl<'a> Windows<'a> {
             .indices
             .remove(&key)
             .map_or_else(|| Document::new(&record.document).map(Index::new), Ok)?;
-        let stray = rng
-            .choice(&self.strays)
-            .filter(|stray| rng.f64() < self.how.unrelated && stray.document != record.document);
+        let stray =
+            (rng.f64() < self.how.unrelated).then(|| self.strays.draw(record, rng)).flatten();
         let labels = if stray.is_some() {
             Some(BTreeSet::new())
         } else {
             labelled_sentences(record, index.document())
         };
-        let question = Question::new(&stray.map_or(record, |stray| stray).question)?;
+        let question = Question::new(stray.unwrap_or(&record.question))?;
 
         let wanted = Vec::from_iter(labels.iter().flatten().copied());
         let (excerpt, windows) = match &self.ranker {
