@@ -13,7 +13,7 @@ use crate::common::fixture;
 /// The second answer shares some words with a random model's, so that rewards differ.
 fn record(id: usize) -> Value {
     let letters = "b c d e f g h i j k l m n o p q r s t u v w x y z 0 1 2 3 4 5 6 7 8 9";
-    json!({"id": id, "question": "Pets?", "document": format!("Flat {id} is small. Cats may stay."), "answers": ["cats", letters], "evidence": [[18, 32]]})
+    json!({"id": id, "question": "Pets?", "document": format!("Flat {id} is small. Cats may stay."), "answers": ["cats", letters], "metric": "rouge-l", "evidence": [[18, 32]]})
 }
 
 fn workplace(config: &str) -> Workplace {
@@ -120,7 +120,11 @@ fn a_curriculum_that_is_killed_at_each_stage_ends_as_one_left_alone() {
         }
         child.kill().and(child.wait()).unwrap();
     }
-    assert_eq!(trained(&place, "h2s --steps 2 --json --out broken").json()[0], report);
+    let table = |out: &str| trained(&place, &format!("h2s --steps 2 --out {out}")).output();
+    assert_eq!(table("broken"), table("alone"));
+    assert!(
+        place.curve("alone/grpo-1200", "train", "flat_groups").iter().any(|&share| share < 1.0)
+    );
     for file in ["adapter_model.safetensors", "grpo-1300/checkpoints/latest.safetensors"] {
         assert!(
             place.read(&format!("alone/{file}")) == place.read(&format!("broken/{file}")),

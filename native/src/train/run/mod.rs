@@ -160,7 +160,7 @@ impl<'a> Run<'a> {
                     .journal
                     .entries()
                     .first()
-                    .map_or(best.score, |first| first.measures[SCORE]);
+                    .map_or(best.score.into(), |first| first.measures[SCORE]);
                 let ending = Ending {
                     steps: step,
                     is_stopped: step < steps || is_due,
@@ -233,7 +233,7 @@ impl<'a> Run<'a> {
     fn validate(&mut self, task: &mut dyn Task, records: &[Record]) -> Result<()> {
         let started = Instant::now();
         let measures = task.validate(&self.now.parameters, records)?;
-        let latest = Best { step: self.now.state.step, score: measures[SCORE] };
+        let latest = Best { step: self.now.state.step, score: measures[SCORE] as f32 };
         let figures = Vec::from_iter(
             measures
                 .iter()

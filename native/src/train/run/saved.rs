@@ -21,8 +21,8 @@ const PREFIXES: [&str; 3] = ["", "mean/", "square/"];
 pub struct Best {
     /// The steps before it.
     pub step: usize,
-    /// Higher is better.
-    pub score: f64,
+    /// Higher is better. An f64 may not come back from JSON to the last bit, and ties must hold.
+    pub score: f32,
 }
 
 #[derive(Default, Serialize, Deserialize)]
