@@ -65,10 +65,11 @@ need_web_tools() {
     cargo install --locked --debug --root "$TOOLS" "wasm-bindgen-cli@$version"
 }
 
+# shellcheck disable=SC2120
 need_packs() {
   need_native
   rm -rf target/packs
-  "$H2S" pack --out target/packs
+  "$H2S" pack --out target/packs "$@"
 }
 
 # Without a GPU, Mesa's lavapipe runs the kernels in software.
@@ -95,6 +96,19 @@ need_chromium() {
   done
   apt_install chromium || fail "Chromium or Chrome is needed; set CHROMIUM to its path"
   CHROMIUM=$(command -v chromium) && export CHROMIUM
+}
+
+need_firefox() {
+  FIREFOX=$(command -v "${FIREFOX:-firefox}" || command -v firefox-esr) ||
+    { apt_install firefox-esr && FIREFOX=$(command -v firefox-esr); } ||
+    fail "Firefox is needed; set FIREFOX to its path"
+  export FIREFOX
+}
+
+# The proxy's test runs the official client.
+need_openai() {
+  conda_install python python=3.12 openai mypy && PATH=$TOOLS/python/bin:$PATH && return
+  python3 -c "import openai" || fail "Python with the openai package is needed; run: pip install openai"
 }
 
 # The tests of remote solvers talk to llama.cpp's server.

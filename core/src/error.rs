@@ -13,11 +13,36 @@ pub enum Error {
     #[error("the document is empty")]
     EmptyDocument,
     /// The bytes are a binary format, or text in a legacy encoding.
-    #[error("the file is binary, or its text is not UTF-8; save it as UTF-8 text or Markdown")]
+    #[error(
+        "the file is binary, or its text is not UTF-8; use PDF, DOCX, EPUB, HTML or UTF-8 text"
+    )]
     NotText,
     /// The file is past [`limits::FILE_BYTES`].
     #[error("the file is larger than the limit of {} MB", limits::FILE_BYTES >> 20)]
     FileTooLarge,
+    /// An archive's parts are past [`limits::FILE_BYTES`].
+    #[error("the file unpacks to more than the limit of {} MB", limits::FILE_BYTES >> 20)]
+    UnpacksTooLarge,
+    /// Reading stopped at [`limits::DOCUMENT_CHARS`].
+    #[error("the file has more text than the limit of {} characters", limits::DOCUMENT_CHARS)]
+    TooMuchText,
+    /// The file breaks its format's rules.
+    #[error("the file is damaged or incomplete: {0}")]
+    Damaged(String),
+    /// The file needs a password or a licence.
+    #[error("the file is encrypted; save a copy without its password or DRM")]
+    Encrypted,
+    /// No page of a PDF has text.
+    #[error("no page has text to read, so this is probably a scan; run OCR on it first")]
+    Scanned,
+    /// The file is in Office's binary container.
+    #[error(
+        "the file is in an old Office format, or is encrypted; save it as DOCX without a password"
+    )]
+    OldOrLockedOffice,
+    /// The file is a ZIP of something else.
+    #[error("the file is an archive, but neither DOCX nor EPUB")]
+    OtherArchive,
     /// The text is past [`limits::DOCUMENT_CHARS`].
     #[error("the document has {0} characters; the limit is {max}", max = limits::DOCUMENT_CHARS)]
     DocumentTooLong(usize),
@@ -30,6 +55,9 @@ pub enum Error {
     /// The budget is not a share.
     #[error("the budget must be a share above 0 and at most 1, not {0}")]
     Budget(f32),
+    /// The two exclude each other.
+    #[error("every match is marked without a budget, so give only one of the two")]
+    AllWithBudget,
     /// A model's files are damaged, or describe something unsupported.
     #[error("{0}")]
     Model(String),
@@ -45,6 +73,9 @@ pub enum Error {
         /// The most that the model allows together.
         context: usize,
     },
+    /// Whoever asked no longer wants the result.
+    #[error("the work was cancelled")]
+    Cancelled,
     /// A pack is damaged, or comes from a newer release.
     #[error("{0}")]
     Pack(String),
@@ -60,6 +91,10 @@ impl Error {
     /// Wraps a library's complaint about the part of a model named by `what`.
     pub(crate) fn model<E: std::fmt::Display>(what: &str) -> impl Fn(E) -> Self {
         move |cause| Self::Model(format!("{what}: {cause}"))
+    }
+
+    pub(crate) fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self::Damaged(cause.to_string())
     }
 
     pub(crate) fn device(cause: impl std::fmt::Display) -> Self {

@@ -1,6 +1,7 @@
 //! Highlights the evidence for a question in a long document.
 //!
-//! Data moves through the modules in one direction: [`document`] finds sentences, [`model`] scores
+//! Data moves through the modules in one direction: [`formats`] reads a file,
+//! [`document`] finds sentences, [`model`] scores
 //! tokens on an [`engine`], [`highlight`] picks the evidence and [`render`] presents it. Evidence is
 //! always a [`Span`](document::Span) of the untouched text, so it is verbatim by construction.
 //!
@@ -16,6 +17,7 @@ pub mod ask;
 pub mod document;
 pub mod engine;
 mod error;
+pub mod formats;
 pub mod generate;
 pub mod highlight;
 pub mod limits;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use h2s_core::ask::{Blocks, Constraint, prompt};
 use h2s_core::engine::device::Device;
 use h2s_core::generate::{Event, Message, Sampling};
-use h2s_core::highlight::{Highlighter, Highlights, Index, Question};
+use h2s_core::highlight::{Highlighter, Index, Question, unread_notice};
 use pollster::block_on;
 
 use crate::models::Models;
@@ -68,6 +68,11 @@ impl Asker {
         Self { solver, context, models, device, highlighter: Mutex::default() }
     }
 
+    /// The same, with a highlighter that is already loaded.
+    pub fn with_highlighter(self, highlighter: Highlighter) -> Self {
+        Self { highlighter: Some(highlighter).into(), ..self }
+    }
+
     /// The most tokens in a prompt, and what sets that limit.
     pub fn prompt_limit(&self, method: &Method) -> (usize, &'static str) {
         let (context, cause, quick) = match (&self.solver, self.context) {
@@ -123,12 +128,12 @@ impl Asker {
             blocks: all,
             messages: Vec::new(),
             opening: None,
-            notices: Vec::new(),
+            notices: unread_notice(index.document().unread_pages()).into_iter().collect(),
         };
         if !fits || has_opening {
             let (highlights, ranking) =
                 block_on(self.highlighter()?.rank(index, question, |_| {}))?;
-            let evidence = evidence_sentences(index, &highlights);
+            let evidence = highlights.sentences(index.document());
             prepared.notices = highlights.notices();
             if !fits {
                 let overhead = self.solver.count_prompt(&converse(&Blocks::default(), question))?;
@@ -222,11 +227,4 @@ impl Asker {
         let highlighter = slot.take().map_or_else(|| self.models.highlighter(&self.device), Ok)?;
         Ok(slot.insert(highlighter).clone())
     }
-}
-
-/// The sentences of the spans, or else of the best guesses, best first.
-fn evidence_sentences(index: &Index, highlights: &Highlights) -> Vec<usize> {
-    let mut spans: Vec<_> = highlights.spans.iter().chain(&highlights.closest).collect();
-    spans.sort_by(|a, b| b.score.total_cmp(&a.score));
-    spans.into_iter().flat_map(|found| index.document().sentences_in(found.span)).collect()
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use h2s_core::{Error, limits};
+use h2s_core::document::Document;
+use h2s_core::{Error, formats, limits};
 
 const STANDARD_INPUT: &str = "-";
 /// After decompression. Sets of long documents are larger than any one file that a reader has.
@@ -42,6 +43,12 @@ fn read_all(source: impl Read, most_bytes: usize, too_large: &str) -> Result<Vec
 pub fn read_input(path: &Path) -> Result<Vec<u8>> {
     let too_large = &Error::FileTooLarge.to_string();
     read_all(open(path, limits::FILE_BYTES, too_large)?, limits::FILE_BYTES, too_large)
+}
+
+/// Reads a document of any format.
+pub fn read_document(path: &Path) -> Result<Document> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    Ok(Document::from_extract(formats::read(&name, read_input(path)?.into())?)?)
 }
 
 /// Reads a data set, which may be compressed.

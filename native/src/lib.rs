@@ -18,6 +18,7 @@
 pub mod asking;
 pub mod cli;
 pub mod compare;
+mod concluding;
 pub mod data;
 pub mod eval;
 pub mod examiner;
@@ -26,6 +27,7 @@ mod journal;
 pub mod models;
 mod present;
 mod progress;
+mod serve;
 pub mod solver;
 pub mod train;
 mod workers;

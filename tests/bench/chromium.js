@@ -51,24 +51,26 @@ export function timeWorker(last, inputs) {
   return inEmptyPage(false, (page) =>
     page.evaluate(
       async ({ last, inputs, question }) => {
-        const worker = new Worker("/worker_loader.js", { name: "engine" });
+        const worker = new Worker("/worker.js", { name: "engine", type: "module" });
         /** @param {(event: any) => unknown} isAwaited @returns {Promise<number>} */
         const until = (isAwaited) =>
           new Promise((resolve, reject) => {
             worker.onmessage = ({ data }) => {
-              if (data.failed) reject(new Error(data.failed.message));
-              else if (isAwaited(data)) resolve(performance.now());
+              if (data.end?.[1]) reject(new Error(data.end[1]));
+              else if (isAwaited(data.item?.[1] ?? {})) resolve(performance.now());
             };
           });
+        let calls = 0;
+        const call = (/** @type {object} */ request) => (worker.postMessage({ start: [++calls, request] }), calls);
         const ask = async (/** @type {string} */ text) => {
           const start = performance.now();
-          worker.postMessage({ open: new TextEncoder().encode(text) });
-          worker.postMessage({ ask: { id: 0, question, selection: { best: null } } });
+          worker.postMessage({ cancel: calls - 1 });
+          call({ find: { document: call({ open: { extract: { text } } }), question, options: {} } });
           const first = (await until((event) => event.progress)) - start;
-          return { first, final: (await until((event) => event.answered?.last === last)) - start };
+          return { first, final: (await until((event) => event.result?.is_final)) - start };
         };
         await until(() => true);
-        worker.postMessage({ start: { device: "cpu", last } });
+        call({ start: { device: "cpu", last, packs: `${location.origin}/packs/` } });
         for (let warmUp = 0; warmUp < 2; warmUp++) await ask(inputs[0].text.repeat(3));
         const times = [];
         for (const { text, repeats } of inputs) {

@@ -1,9 +1,8 @@
 // The benchmark's documents, and the peer's equivalent of each.
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { inRepository } from "../browser/harness.js";
+import { H2S, inRepository } from "../browser/harness.js";
 
-export const H2S = inRepository("target/release/h2s-native");
 export const QUESTION = "Who pays for the repair of the boiler?";
 const WINDOW = 512;
 
@@ -22,7 +21,7 @@ function countTokens(text) {
 }
 
 /** Seeded paragraphs of the sample's words, in which no sentence repeats. */
-function generatedText() {
+export function generatedText() {
   const words = readFileSync(inRepository("static/samples/lease.md"), "utf8").match(/\b[a-z]+\b/g) ?? [];
   let state = 1;
   const below = (/** @type {number} */ bound) => (state = (state * 48271) % 0x7fffffff) % bound;

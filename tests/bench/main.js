@@ -9,6 +9,8 @@ import { timePeerInChromium, timeWorker } from "./chromium.js";
 import { inputs, median } from "./inputs.js";
 import { timeBatch, timeCommand } from "./native.js";
 import { timePeer } from "./peer.js";
+import { measureReader } from "./reader.js";
+import { measureServer } from "./server.js";
 
 /** MiniLM-L6 has the fast actor's exact shape. */
 const PEER_MODELS = { f32: "model.onnx", int8: "model_quantized.onnx" };
@@ -16,11 +18,11 @@ const PEER_MODELS = { f32: "model.onnx", int8: "model_quantized.onnx" };
 const { values: options } = parseArgs({
   options: {
     sizes: { type: "string", default: "512,8192,131072" },
-    only: { type: "string", default: "native,chromium,pipeline" },
+    only: { type: "string", default: "native,chromium,pipeline,reader,server" },
     text: { type: "string" },
   },
 });
-const documents = inputs(options.sizes.split(",").map(Number), options.text);
+const documents = /native|chromium|pipeline/.test(options.only) ? inputs(options.sizes.split(",").map(Number), options.text) : [];
 const threads = availableParallelism();
 
 /** @param {string} file */
@@ -77,4 +79,10 @@ if (options.only.includes("pipeline")) {
   const { first, final } = await timeWorker("accurate", documents);
   seconds("Page, first highlights", first);
   seconds("Page, final result", final);
+}
+
+for (const [name, measure] of Object.entries({ reader: measureReader, server: measureServer })) {
+  if (!options.only.includes(name)) continue;
+  console.log(`\n| The ${name} | |\n|---|--:|`);
+  for await (const cells of measure()) row(cells);
 }

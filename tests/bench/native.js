@@ -1,7 +1,8 @@
 // Times the command line.
 import { execFileSync, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
-import { H2S, QUESTION } from "./inputs.js";
+import { H2S } from "../browser/harness.js";
+import { QUESTION } from "./inputs.js";
 
 /**
  * The time between a batch's lines. Each is a new document, so each is tokenized and read.

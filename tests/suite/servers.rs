@@ -265,4 +265,22 @@ fn a_real_llama_server_is_streamed_and_scored() {
         "{report}"
     );
     ask(&url, &[]).assert_refused("401");
+
+    let proxy = crate::serving::Server::start_with(
+        &["--upstream", &url, "--key-env", "KEY"],
+        &[("KEY", KEY)],
+    );
+    let mut example = Command::new("python3");
+    example.args(["docs/examples/proxy.py", "static/samples/lease.md", "How much is the deposit?"]);
+    example
+        .current_dir(h2s_tests::in_repository(""))
+        .env("H2S_URL", &proxy.origin)
+        .env("NO_PROXY", "127.0.0.1");
+    let printed = run(&mut example, "").output();
+    let (report, replies) = printed.split_once('\n').unwrap();
+    assert!(
+        report.starts_with("marked; mode=recap")
+            && replies.lines().filter(|line| !line.is_empty()).count() >= 2,
+        "{printed}"
+    );
 }

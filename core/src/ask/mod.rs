@@ -6,6 +6,7 @@
 
 mod answer;
 mod blocks;
+pub mod chat_api;
 mod claims;
 mod constraint;
 pub mod prompt;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::{Block, Blocks};
 use crate::generate::Message;
 use crate::highlight::Question;
-use crate::render::defuse::{Defuser, tag};
+use crate::render::defuse::{Defuser, restore, tag};
 
 const INSTRUCTION: &str = "Answer the question from the document. First quote the evidence word for \
     word, one sentence a line, each with the id of its block. Then summarise what the evidence says \
@@ -85,4 +85,15 @@ pub fn plain(blocks: &Blocks, question: &Question) -> Vec<Message> {
         "user",
         format!("{document}{PLAIN_INSTRUCTION}\n\nQuestion: {}", defuse(question.text())),
     )]
+}
+
+/// The document and the question of a conversation that [`h2s`] made.
+pub fn parse_h2s(messages: &[Message]) -> Option<(String, &str)> {
+    let [instruction, .., last] = messages else { return None };
+    let (blocks, question) = last
+        .content
+        .rsplit_once("\n\nQuestion: ")
+        .filter(|_| instruction.content == INSTRUCTION)?;
+    let lines = blocks.lines().filter(|line| !line.starts_with("[BLOCK_ID: "));
+    Some((restore(&Vec::from_iter(lines).join("\n")), question))
 }

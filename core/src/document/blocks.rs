@@ -14,7 +14,8 @@ const USUAL_WRAP: usize = 80;
 const LONGEST_HEADING: usize = 120;
 
 /// A stretch of text that no sentence crosses.
-pub(super) struct Block {
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Block {
     pub span: Span,
     pub kind: Kind,
     pub gap: Gap,

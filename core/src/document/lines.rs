@@ -56,7 +56,7 @@ fn trim(line: &str) -> &str {
 }
 
 /// Characters that editors leave behind and readers never see.
-pub(super) fn is_invisible(c: char) -> bool {
+pub(crate) fn is_invisible(c: char) -> bool {
     matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
         || (c.is_control() && !c.is_whitespace())
 }
@@ -102,7 +102,7 @@ fn is_row(line: &str, after_label: &str) -> bool {
 }
 
 /// Whether `word` numbers a clause or an item: `3.`, `4.2`, `b)`, `(iv)`.
-pub(super) fn is_label(word: &str) -> bool {
+pub(crate) fn is_label(word: &str) -> bool {
     let bare = word.trim_start_matches('(').trim_end_matches(['.', ')']);
     let is_closed = word.ends_with(['.', ')']);
     let is_number = |part: &str| (1..=3).contains(&part.len()) && part.parse::<u16>().is_ok();

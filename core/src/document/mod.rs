@@ -3,13 +3,18 @@
 //! One reader serves both, because pasted text has no file name to say which it is.
 
 mod blocks;
+mod extract;
 mod language;
 mod lines;
 mod reading;
 mod sentences;
 mod span;
 
+pub(crate) use blocks::Block;
+pub use extract::Extract;
+pub(crate) use lines::{is_invisible, is_label};
 pub(crate) use reading::Reading;
+pub(crate) use sentences::{RAISED_DIGITS, ends_sentence, is_wide};
 pub use span::Span;
 
 use crate::{Error, Result, limits};
@@ -30,7 +35,9 @@ pub enum Kind {
 }
 
 /// What separates a [`Sentence`] from the one before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum Gap {
     /// Spaces, a hard line wrap, or nothing.
     Inline,
@@ -64,31 +71,31 @@ impl Sentence {
 pub struct Document {
     text: String,
     sentences: Vec<Sentence>,
+    is_text_file: bool,
+    pages: Vec<(u32, u32)>,
+    unread_pages: Vec<u32>,
 }
 
 impl Document {
-    /// Reads a file's bytes: UTF-8, or whichever Unicode form a byte-order mark announces.
+    /// Reads a text file's bytes, as [`Extract::decode`] does.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        if bytes.len() > limits::FILE_BYTES {
-            return Err(Error::FileTooLarge);
-        }
-        let text = decode_text(bytes)?;
-        if text.contains('\0') {
-            return Err(Error::NotText);
-        }
-        Self::new(text)
+        Self::from_extract(Extract::decode(bytes)?)
     }
 
     /// Finds the sentences of `text`, which is kept as it is.
-    pub fn new(text: impl Into<String> + AsRef<str>) -> Result<Self> {
-        let chars = text.as_ref().chars().count();
+    pub fn new(text: impl Into<String>) -> Result<Self> {
+        Self::from_extract(text.into().into())
+    }
+
+    /// Finds the sentences of a file's text.
+    pub fn from_extract(Extract { text, blocks, pages, unread_pages }: Extract) -> Result<Self> {
+        let chars = text.chars().count();
         if chars > limits::DOCUMENT_CHARS {
             return Err(Error::DocumentTooLong(chars));
         }
-        let text: String = text.into();
         let mut sentences = Vec::new();
         let mut heading = None;
-        blocks::for_each(&text, |block| {
+        let add = |block: Block| {
             let is_heading = block.kind == Kind::Heading;
             let mut gap = block.gap;
             sentences::for_each(&text[block.span.range()], block.kind, |sentence| {
@@ -102,11 +109,15 @@ impl Document {
                     heading: heading.filter(|_| !is_heading),
                 });
             });
-        });
+        };
+        match &blocks {
+            Some(blocks) => blocks.iter().copied().for_each(add),
+            None => blocks::for_each(&text, add),
+        }
         if sentences.is_empty() {
             return Err(Error::EmptyDocument);
         }
-        Ok(Self { text, sentences })
+        Ok(Self { text, sentences, is_text_file: blocks.is_none(), pages, unread_pages })
     }
 
     /// The untouched text.
@@ -117,6 +128,22 @@ impl Document {
     /// The text of one of this document's spans.
     pub fn slice(&self, span: Span) -> &str {
         &self.text[span.range()]
+    }
+
+    /// Whether the text is the file's own, so that its lines are the file's too.
+    pub fn is_text_file(&self) -> bool {
+        self.is_text_file
+    }
+
+    /// The page on which a span starts, counted from 1, if the file has pages.
+    pub fn page(&self, span: Span) -> Option<u32> {
+        let begun = self.pages.partition_point(|&(start, _)| start as usize <= span.start());
+        self.pages.get(begun.saturating_sub(1)).map(|&(_, page)| page)
+    }
+
+    /// The pages that had no text to read.
+    pub fn unread_pages(&self) -> &[u32] {
+        &self.unread_pages
     }
 
     /// Every sentence, in order.

@@ -12,6 +12,8 @@ use super::lines::is_label;
 /// About as much English as fits in an actor's window. A longer sentence is split.
 const LONGEST_SENTENCE_BYTES: usize = 2_000;
 
+pub(crate) const RAISED_DIGITS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹";
+
 /// Never the last word of a sentence.
 const TITLES: &[&str] = &[
     "mr", "mrs", "ms", "messrs", "dr", "prof", "st", "mt", "ft", "rev", "hon", "gen", "col", "lt",
@@ -48,12 +50,12 @@ fn skip_quote_marks(mut text: &str) -> &str {
     text
 }
 
-pub(super) fn ends_sentence(line: &str) -> bool {
-    line.trim_end_matches(is_closer).ends_with(is_stop)
+pub(crate) fn ends_sentence(line: &str) -> bool {
+    line.trim_end_matches(is_raised).trim_end_matches(is_closer).ends_with(is_stop)
 }
 
 /// Chinese, Japanese and Korean characters, between which a line may wrap.
-pub(super) fn is_wide(c: char) -> bool {
+pub(crate) fn is_wide(c: char) -> bool {
     c.width() == Some(2)
 }
 
@@ -63,6 +65,10 @@ fn is_stop(c: char) -> bool {
 
 fn is_unspaced_stop(c: char) -> bool {
     matches!(c, '。' | '！' | '？' | '｡')
+}
+
+fn is_raised(c: char) -> bool {
+    RAISED_DIGITS.contains(c)
 }
 
 fn is_closer(c: char) -> bool {
@@ -85,7 +91,7 @@ fn first_sentence_end(text: &str) -> usize {
     text.len()
 }
 
-/// `[12]` after a stop belongs to the sentence that it follows.
+/// `[12]` or a note's number after a stop belongs to the sentence that it follows.
 fn skip_citations(mut text: &str) -> &str {
     while let Some(inside) = text.strip_prefix('[')
         && let Some(rest) =
@@ -93,7 +99,7 @@ fn skip_citations(mut text: &str) -> &str {
     {
         text = rest;
     }
-    text
+    text.trim_start_matches(is_raised)
 }
 
 fn is_boundary(before: &str, from_stop: &str, next: &str) -> bool {

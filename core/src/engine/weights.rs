@@ -180,7 +180,9 @@ impl Weights {
 
     /// The nearest grouped weights. Rows that are not whole groups stay as they are.
     pub fn grouped(&self, bits: Bits) -> Self {
-        if !self.cols.is_multiple_of(GROUP) {
+        if !self.cols.is_multiple_of(GROUP)
+            || matches!(self.encoding, Encoding::Grouped(own, _) if own == bits)
+        {
             return self.clone();
         }
         let group_bytes = GROUP * bits as usize / 8;

@@ -11,6 +11,9 @@ pub use chat::{ChatFiles, Message};
 pub use sample::{Choice, Guide, Output, Step, Unguided};
 pub use vocabulary::{TokenSet, Vocabulary};
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use self::chat::Chat;
 use self::sample::Sample;
 use crate::engine::cpu::Cpu;
@@ -88,6 +91,7 @@ pub struct LanguageModel {
     chunk: usize,
     /// The tokens in the cache's first slots.
     cached: Vec<u32>,
+    is_cancelled: Arc<AtomicBool>,
 }
 
 impl LanguageModel {
@@ -99,7 +103,15 @@ impl LanguageModel {
         let vocabulary =
             Vocabulary::new(tokenizer, config.dimensions.vocab_size, chat.stops.clone());
         let (session, chunk) = AnySession::load(checkpoint, &config, device)?;
-        Ok(Self { session: Box::new(session), config, chat, vocabulary, chunk, cached: Vec::new() })
+        Ok(Self {
+            session: Box::new(session),
+            config,
+            chat,
+            vocabulary,
+            chunk,
+            cached: Vec::new(),
+            is_cancelled: Arc::default(),
+        })
     }
 
     /// Takes the weights of another checkpoint of the same model.
@@ -107,6 +119,11 @@ impl LanguageModel {
         (*self.session, self.chunk) = AnySession::load(checkpoint, &self.config, device)?;
         self.cached.clear();
         Ok(())
+    }
+
+    /// From now on, work stops with [`Error::Cancelled`] whenever `flag` is set.
+    pub fn cancel_on(&mut self, flag: Arc<AtomicBool>) {
+        self.is_cancelled = flag;
     }
 
     /// The token that ends its turn.
@@ -302,6 +319,9 @@ impl LanguageModel {
         shared: usize,
         wanted: Wanted<'_>,
     ) -> Result<Vec<f32>> {
+        if self.is_cancelled.load(Ordering::Relaxed) {
+            return Err(Error::Cancelled);
+        }
         match &mut *self.session {
             AnySession::Cpu(session) => Cpu::run(session.feed(ids, segments, shared, wanted)),
             AnySession::Gpu(session) => session.feed(ids, segments, shared, wanted).await,

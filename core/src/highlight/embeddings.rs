@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bytemuck::{cast_slice, pod_collect_to_vec};
 use rayon::prelude::*;
 
 use super::Question;
@@ -58,7 +59,7 @@ impl Embeddings {
 
         let (mut batch, mut fresh, mut vectors) = (Vec::new(), HashMap::new(), Vec::new());
         for input in inputs {
-            let hash = blake3::hash(bytemuck::cast_slice(&input.ids));
+            let hash = blake3::hash(cast_slice(&input.ids));
             vectors.push(self.vector_of_input.get(&hash).copied().unwrap_or_else(|| {
                 *fresh.entry(hash).or_insert_with(|| {
                     batch.push(input);
@@ -73,6 +74,33 @@ impl Embeddings {
         self.vector_of_input.extend(fresh);
         self.vector_of_sentence.extend(vectors);
         Ok(())
+    }
+
+    /// A seal, how many vectors there are, then the three lists. Only a whole document's are saved.
+    pub fn save(&self, document: &Document, maker: &str) -> Option<Vec<u8>> {
+        let body = [
+            &(self.scales.len() as u32).to_le_bytes()[..],
+            cast_slice(&self.vector_of_sentence),
+            cast_slice(&self.scales),
+            cast_slice(&self.values),
+        ]
+        .concat();
+        (self.len() == document.sentences().len())
+            .then(|| [seal(document, maker, &body).as_slice(), &body].concat())
+    }
+
+    pub fn restore(document: &Document, maker: &str, saved: &[u8]) -> Option<Self> {
+        let (_, body) =
+            saved.split_first_chunk().filter(|(own, body)| seal(document, maker, body) == **own)?;
+        let (vectors, rest) = body.split_first_chunk()?;
+        let (vector_of_sentence, rest) = rest.split_at_checked(4 * document.sentences().len())?;
+        let (scales, values) = rest.split_at_checked(4 * u32::from_le_bytes(*vectors) as usize)?;
+        Some(Self {
+            vector_of_sentence: pod_collect_to_vec(vector_of_sentence),
+            vector_of_input: HashMap::new(),
+            values: pod_collect_to_vec(values),
+            scales: pod_collect_to_vec(scales),
+        })
     }
 
     /// How near each embedded sentence is to the question, up to a common factor.
@@ -95,4 +123,19 @@ impl Embeddings {
             .collect();
         Ok(self.vector_of_sentence.iter().map(|&vector| by_vector[vector as usize]).collect())
     }
+}
+
+/// A hash of saved embeddings and of all that they depend on.
+fn seal(document: &Document, maker: &str, body: &[u8]) -> [u8; blake3::OUT_LEN] {
+    let mut hasher = blake3::Hasher::new_derive_key(maker);
+    hasher.update(document.text().as_bytes()).update(body);
+    for sentence in document.sentences() {
+        let parts = [
+            sentence.span.start(),
+            sentence.span.end(),
+            sentence.heading().map_or(0, |above| above + 1),
+        ];
+        hasher.update(cast_slice(&parts.map(|part| part as u32)));
+    }
+    hasher.finalize().into()
 }

@@ -12,7 +12,7 @@ use crate::model::{Model, Tokenizer};
 
 /// A document with its tokens and embeddings, which are made when first needed and then kept.
 pub struct Index {
-    pub(super) document: Document,
+    pub(super) document: Arc<Document>,
     pub(super) is_foreign: bool,
     pub(super) passage: MadeBy<Passage>,
     /// Kept so that asking again, for more or with a better judge, does not read the text again.
@@ -25,7 +25,7 @@ impl Index {
     pub fn new(document: Document) -> Self {
         let is_foreign = document.is_foreign();
         Self {
-            document,
+            document: document.into(),
             is_foreign,
             passage: MadeBy(None),
             last_scan: MadeBy(None),
@@ -36,6 +36,11 @@ impl Index {
     /// The indexed document.
     pub fn document(&self) -> &Document {
         &self.document
+    }
+
+    /// The same, for reading while a question has the index.
+    pub fn shared_document(&self) -> Arc<Document> {
+        self.document.clone()
     }
 }
 

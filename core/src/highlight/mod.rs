@@ -3,6 +3,7 @@
 mod decide;
 mod embeddings;
 mod excerpt;
+mod heat;
 mod index;
 mod outcome;
 mod passage;
@@ -16,7 +17,7 @@ mod top_tokens;
 
 pub use excerpt::{Excerpt, Grain, Unit};
 pub use index::Index;
-pub use outcome::{Evidence, Highlights, Progress, Stage};
+pub use outcome::{Evidence, Highlights, Progress, Stage, unread_notice};
 pub use passage::sigmoid;
 pub use query::{Budget, Question, Selection};
 pub use top_tokens::BRIDGED_TOKENS;
@@ -61,6 +62,54 @@ impl Highlighter {
             embeddings.extend(&index.document, embedder).await?;
         }
         Ok(embeddings.len() < sentences)
+    }
+
+    /// The embeddings, once they are all made, as bytes for [`Highlighter::restore`]. `maker` is
+    /// anything that tells this embedder from any other.
+    pub fn save(&self, index: &mut Index, maker: &str) -> Option<Vec<u8>> {
+        index.embeddings.get_or_default(self.embedder.as_ref()?).ok()?.save(&index.document, maker)
+    }
+
+    /// Takes saved embeddings, unless they are damaged, or of other sentences or another `maker`.
+    pub fn restore(&self, index: &mut Index, maker: &str, saved: &[u8]) -> Option<()> {
+        let restored = embeddings::Embeddings::restore(&index.document, maker, saved)?;
+        *index.embeddings.get_or_default(self.embedder.as_ref()?).ok()? = restored;
+        Some(())
+    }
+
+    /// How the scan scored single tokens for the last question: the hottest, in order.
+    pub fn heat(&self, index: &mut Index) -> Result<Vec<Evidence>> {
+        let passage = index.passage.get(&index.document, &self.scanner)?;
+        let scan = index.last_scan.get_or_default(&self.scanner)?;
+        Ok(scan.as_ref().map_or(Vec::new(), |(_, scan)| heat::of_tokens(passage, &scan.logits)))
+    }
+
+    /// `found` with other whole sentences as its evidence, in order, as when a reader asks for more.
+    pub fn with_spans(
+        &self,
+        index: &mut Index,
+        found: Highlights,
+        spans: Vec<Evidence>,
+    ) -> Result<Highlights> {
+        let (passage, document) =
+            (index.passage.get(&index.document, &self.scanner)?, &index.document);
+        let sentences = |spans: &[Evidence]| {
+            Vec::from_iter(spans.iter().flat_map(|one| document.sentences_in(one.span)))
+        };
+        let (before, after) = (sentences(&found.spans), sentences(&spans));
+        let marked: usize = after.iter().map(|&sentence| passage.tokens_of(sentence).len()).sum();
+        Ok(Highlights {
+            left_out: (found.left_out + before.len()).saturating_sub(after.len()),
+            marked_share: marked as f32 / passage.ids.len().max(1) as f32,
+            spans,
+            ..found
+        })
+    }
+
+    /// The same models, each run through `wrap`'s runner.
+    pub fn map_models(self, wrap: impl Fn(Model) -> Model) -> Self {
+        let Self { scanner, embedder, judge } = self;
+        Self { scanner: wrap(scanner), embedder: embedder.map(&wrap), judge: judge.map(&wrap) }
     }
 
     /// Finds the evidence for `question`, calling `report` after each batch.
@@ -137,6 +186,7 @@ impl Highlighter {
             question_cut: scanner.is_question_cut
                 || judge.as_ref().is_some_and(|judge| judge.is_question_cut),
             foreign: *is_foreign,
+            unread_pages: document.unread_pages().into(),
             device: self.scanner.device().into(),
             ..found
         };

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Question;
-use crate::document::Span;
+use crate::document::{Document, Span};
 
 /// A stretch of the document, and how sure the actor is of it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,11 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// Whether it scores enough to count as evidence, and not as a guess.
+    pub fn passes(self) -> bool {
+        self.score >= super::select::FLOOR
+    }
+
     pub(super) fn join(self, other: Self) -> Self {
         Self { span: self.span.cover(other.span), score: self.score.max(other.score) }
     }
@@ -27,6 +32,8 @@ pub struct Highlights {
     pub spans: Vec<Evidence>,
     /// When `spans` is empty, up to three best guesses, in document order. They are not evidence.
     pub closest: Vec<Evidence>,
+    /// The best sentences that are in neither list, best first, for a reader who wants more.
+    pub runners_up: Vec<Evidence>,
     /// Sentences that passed the floor but were not marked.
     pub left_out: usize,
     /// The document's length in the scanning actor's tokens.
@@ -39,11 +46,25 @@ pub struct Highlights {
     pub question_cut: bool,
     /// Whether the document seems to be in a language other than English.
     pub foreign: bool,
+    /// The pages that had no text to read.
+    pub unread_pages: Vec<u32>,
     /// Where the models ran.
     pub device: String,
 }
 
 impl Highlights {
+    /// The indices of the sentences of the spans, or else of the best guesses, best first.
+    pub fn sentences(&self, document: &Document) -> Vec<usize> {
+        self.ranked().iter().flat_map(|found| document.sentences_in(found.span)).collect()
+    }
+
+    /// The spans, or else the best guesses, best first.
+    pub fn ranked(&self) -> Vec<Evidence> {
+        let mut shown = [self.spans.as_slice(), &self.closest].concat();
+        shown.sort_by(|a, b| b.score.total_cmp(&a.score));
+        shown
+    }
+
     /// What a reader must be told beside the spans.
     pub fn notices(&self) -> Vec<String> {
         let language = self.foreign.then(|| {
@@ -58,8 +79,23 @@ impl Highlights {
             "The search stopped at its limit while still finding evidence; there may be more."
                 .into()
         });
-        [language, cut, capped].into_iter().flatten().collect()
+        [unread_notice(&self.unread_pages), language, cut, capped].into_iter().flatten().collect()
     }
+}
+
+/// What a reader must be told of pages that had no text.
+pub fn unread_notice(pages: &[u32]) -> Option<String> {
+    let name = |run: &[u32]| match run {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => run[0].to_string(),
+    };
+    let runs = Vec::from_iter(pages.chunk_by(|a, b| a + 1 == *b).map(name)).join(", ");
+    let (noun, verb) = if pages.len() == 1 { ("Page", "was") } else { ("Pages", "were") };
+    (!pages.is_empty()).then(|| {
+        format!(
+            "{noun} {runs} had no text to read and {verb} not searched. A scan needs OCR first."
+        )
+    })
 }
 
 /// The step that a question has reached.

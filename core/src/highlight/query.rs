@@ -21,6 +21,13 @@ impl Question {
         }
     }
 
+    /// One for each line that is not blank.
+    pub fn list(text: &str) -> Result<Vec<Self>> {
+        let lines = text.split(['\r', '\n']).filter(|line| !line.trim().is_empty());
+        let questions = lines.map(Self::new).collect::<Result<Vec<_>>>()?;
+        if questions.is_empty() { Err(Error::EmptyQuestion) } else { Ok(questions) }
+    }
+
     /// The question's text.
     pub fn text(&self) -> &str {
         &self.0
@@ -70,6 +77,15 @@ pub enum Selection {
 }
 
 impl Selection {
+    /// Every match, or else the best sentences.
+    pub fn new(all: bool, budget: Option<Budget>) -> Result<Self> {
+        match (all, budget) {
+            (true, Some(_)) => Err(Error::AllWithBudget),
+            (true, None) => Ok(Self::All),
+            (false, budget) => Ok(Self::Best(budget)),
+        }
+    }
+
     /// The best sentences or tokens.
     pub fn of(grain: super::Grain, budget: Option<Budget>) -> Self {
         if grain == super::Grain::Token { Self::Tokens(budget) } else { Self::Best(budget) }

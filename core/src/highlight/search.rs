@@ -6,7 +6,7 @@ use super::passage::Passage;
 use super::ranking::fuse;
 use super::reader::Reader;
 use super::scan::{Scan, scan};
-use super::select::{Scored, closest, select};
+use super::select::{Scored, closest, select, with_runners_up};
 use super::{Budget, Evidence, Highlights, Progress, Question, Selection, Stage, top_tokens};
 use crate::Result;
 use crate::document::Document;
@@ -52,14 +52,15 @@ impl<R: FnMut(Progress)> Search<'_, R> {
         }
         let scanned = select(document, passage, Scored::all(&scan.scores), selection);
         if judge.is_none() && !scanned.spans.is_empty() {
-            return Ok(scanned);
+            return Ok(with_runners_up(document, Scored::all(&scan.scores), scanned));
         }
         let ranking = self.rank(scan, &scanned.spans).await?;
         let Some(judge) = judge else {
             let guesses = ranking
                 .into_iter()
                 .map(|sentence| Scored { sentence, score: scan.scores[sentence] });
-            return Ok(Highlights { closest: closest(document, guesses), ..scanned });
+            let guessed = Highlights { closest: closest(document, guesses), ..scanned };
+            return Ok(with_runners_up(document, Scored::all(&scan.scores), guessed));
         };
 
         (self.report)(Progress {
@@ -83,9 +84,9 @@ impl<R: FnMut(Progress)> Search<'_, R> {
             Highlights { capped, ..select(document, passage, judged.iter().copied(), selection) };
         if highlights.spans.is_empty() {
             judged.sort_by(|a, b| b.score.total_cmp(&a.score));
-            highlights.closest = closest(document, judged.into_iter());
+            highlights.closest = closest(document, judged.iter().copied());
         }
-        Ok(highlights)
+        Ok(with_runners_up(document, judged.into_iter(), highlights))
     }
 
     /// Every sentence, best first. `shown` stays on show while the rest of them are embedded.

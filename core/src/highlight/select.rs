@@ -1,5 +1,7 @@
 //! From sentence scores to spans.
 
+use std::collections::BTreeSet;
+
 use super::passage::Passage;
 use super::{Budget, Evidence, Highlights, Selection};
 use crate::document::{Document, Gap};
@@ -10,6 +12,7 @@ pub(super) const FLOOR: f32 = 0.15;
 /// Nor, by default, is one below this share of the best score.
 const SHARE_OF_BEST: f32 = 0.6;
 const MOST_GUESSES: usize = 3;
+const MOST_RUNNERS_UP: usize = 15;
 
 #[derive(Clone, Copy)]
 pub(super) struct Scored {
@@ -87,4 +90,18 @@ pub(super) fn closest(
         best_first.take(MOST_GUESSES).map(|scored| scored.evidence(document)).collect();
     guesses.sort_by_key(|guess| guess.span);
     guesses
+}
+
+/// Adds the best of `scored` that `found` does not show.
+pub(super) fn with_runners_up(
+    document: &Document,
+    scored: impl Iterator<Item = Scored>,
+    found: Highlights,
+) -> Highlights {
+    let shown = found.spans.iter().chain(&found.closest);
+    let shown: BTreeSet<usize> = shown.flat_map(|one| document.sentences_in(one.span)).collect();
+    let mut rest = Vec::from_iter(scored.filter(|scored| !shown.contains(&scored.sentence)));
+    rest.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let runners_up = rest.iter().take(MOST_RUNNERS_UP).map(|scored| scored.evidence(document));
+    Highlights { runners_up: runners_up.collect(), ..found }
 }

@@ -205,8 +205,13 @@ impl Checkpoint {
         if self.is_decoder() {
             return self.clone().grouped(Bits::Eight);
         }
+        self.in_int8()
+    }
+
+    /// The same, with a decoder's matrices quantised now instead of as they are read.
+    pub(super) fn in_int8(&self) -> Self {
         // With one scale a row, ModernBERT's error is twice as large, and costs 0.01 of F1.
-        let has_outliers = self.tensors.contains_key("final_norm.weight");
+        let has_outliers = self.is_decoder() || self.tensors.contains_key("final_norm.weight");
         let quantise = |(name, weights): (&String, &Weights)| {
             let weights = self.adapter.merge(name, weights);
             let is_small =

@@ -70,18 +70,21 @@ impl Entry {
 
 /// Merges, quantises and serialises a model. The same model gives the same bytes.
 pub fn write(checkpoint: &Checkpoint) -> Result<Vec<u8>> {
-    let only_encoders = || Error::Pack("only encoders can be packed".into());
-    if checkpoint.is_decoder() {
-        return Err(only_encoders());
-    }
-    let checkpoint = checkpoint.quantised();
+    write_with(checkpoint, &[])
+}
+
+/// The same with further files, by name, which [`file`] reads back.
+pub fn write_with(checkpoint: &Checkpoint, files: &[(&str, &Bytes)]) -> Result<Vec<u8>> {
+    let checkpoint = checkpoint.in_int8();
     let mut views = Vec::new();
     let mut add = |name: String, dtype, shape: &[usize], bytes| {
         TensorView::new(dtype, shape.to_vec(), bytes)
             .map(|view| views.push((name, view)))
             .map_err(damaged)
     };
-    for (name, file) in [(CONFIG, &checkpoint.config), (TOKENIZER, &checkpoint.tokenizer)] {
+    for &(name, file) in
+        [(CONFIG, &checkpoint.config), (TOKENIZER, &checkpoint.tokenizer)].iter().chain(files)
+    {
         add(name.into(), Dtype::U8, &[file.len()], &file[..])?;
     }
     for (name, weights) in &checkpoint.tensors {
@@ -89,7 +92,9 @@ pub fn write(checkpoint: &Checkpoint) -> Result<Vec<u8>> {
             Encoding::F32 => Dtype::F32,
             Encoding::F16 => Dtype::F16,
             Encoding::Bf16 => Dtype::BF16,
-            Encoding::Grouped(Bits::Four, _) => return Err(only_encoders()),
+            Encoding::Grouped(Bits::Four, _) => {
+                return Err(Error::Pack("a pack cannot hold int4".into()));
+            }
             Encoding::Grouped(Bits::Eight, scales) => {
                 add(
                     format!("{name}{SCALES}"),
@@ -139,6 +144,12 @@ pub fn read(pack: Bytes) -> Result<Checkpoint> {
         adapter: Adapter::default(),
         grouped: None,
     })
+}
+
+/// One of the further files of a pack that [`read`] has accepted.
+pub fn file(pack: &Bytes, name: &str) -> Option<Bytes> {
+    let parsed = SafeTensors::deserialize(pack.get(HEADER_BYTES..)?).ok()?;
+    Some(pack.slice_ref(parsed.tensor(name).ok()?.data()))
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

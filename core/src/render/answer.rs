@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::place::{Locator, Place};
 use super::text::{one_line, printable};
 use crate::ask::{Answer, Blocks, Citation, Trajectory, Unsupported};
 use crate::document::Document;
@@ -23,6 +24,8 @@ struct Quote<'a> {
     start: usize,
     end: usize,
     text: &'a str,
+    #[serde(flatten)]
+    place: Place<'a>,
 }
 
 impl<'a> AnswerReport<'a> {
@@ -30,7 +33,8 @@ impl<'a> AnswerReport<'a> {
     pub fn new(document: &'a Document, answer: &'a Answer) -> Self {
         let quote = |Citation { number, block, span }: &'a Citation| {
             let [start, end] = document.chars_of_span(*span);
-            Quote { label: format!("E{number}"), block, start, end, text: document.slice(*span) }
+            let (text, place) = (document.slice(*span), Place::of(document, *span));
+            Quote { label: format!("E{number}"), block, start, end, text, place }
         };
         let Answer { evidence, summary, answer, unsupported, dropped, .. } = answer;
         Self {
@@ -73,11 +77,9 @@ impl<'a> AnswerStream<'a> {
             .skip(self.items)
             .filter_map(|item| Citation::check(self.document, self.blocks, item))
         {
-            let (line, quote) = (
-                1 + super::text::line_breaks(&self.document.text()[..citation.span.start()]),
-                one_line(self.document.slice(citation.span)),
-            );
-            new += &format!("[E{}] line {line}: {quote}\n", citation.number);
+            let place = Locator::default().name(self.document, citation.span);
+            let quote = one_line(self.document.slice(citation.span));
+            new += &format!("[E{}] {place}: {quote}\n", citation.number);
         }
         self.items = items.len();
         for ((title, text), shown) in

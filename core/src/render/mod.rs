@@ -1,15 +1,20 @@
-//! Presents evidence: as JSON, as a page, for a terminal, or as a prompt for an LLM.
+//! Presents evidence: as JSON, as a page, as notes, in a grid, for a terminal, or as a prompt for an LLM.
 
 mod answer;
 pub(crate) mod defuse;
+pub mod grid;
 mod html;
 mod json;
+mod notes;
+mod place;
 mod prompt;
 mod text;
 
 pub use answer::{AnswerReport, AnswerStream};
 pub use html::html;
-pub use json::Report;
+pub use json::{Offsets, Quote, Report};
+pub use notes::{markdown, quotes};
+pub use place::Place;
 pub use prompt::{Marker, Mode, Style, prompt};
 pub use text::text;
 

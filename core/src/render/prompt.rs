@@ -141,43 +141,70 @@ pub fn prompt(
     Style { mode, marker, ..Default::default() }.prompt(document, question, &highlights.spans)
 }
 
-impl Style<'_> {
+impl<'a> Style<'a> {
+    /// The style, if a user chose any part of one.
+    pub fn if_asked(
+        mode: Option<Mode>,
+        marker: Option<Marker>,
+        instruction: Option<&'a str>,
+    ) -> Option<Self> {
+        let style = Self {
+            mode: mode.unwrap_or_default(),
+            marker: marker.unwrap_or_default(),
+            instruction,
+            candidates: &[],
+        };
+        (mode.is_some() || marker.is_some() || instruction.is_some()).then_some(style)
+    }
+
     /// A prompt that asks `question` of the document.
     ///
     /// Wherever the document or the question imitates a marker or one of the prompt's own tags, the
     /// imitation's symbols are written as HTML character references, so only evidence is marked.
     /// With no evidence, every mode keeps the whole document and marks nothing.
     pub fn prompt(&self, document: &Document, question: &Question, spans: &[Evidence]) -> String {
-        let tags = tag("(?:document|evidence|quote|question|candidates)");
-        let defuser = Defuser::new(&format!("{tags}|{}", self.marker.lookalikes()));
-        let defuse = |text: &str| defuser.defuse(text).into_owned();
-        let section = |name: &str, body: &str| format!("<{name}>\n{body}\n</{name}>\n\n");
-
+        let defuser = self.defuser();
+        let defuse = |text| defuser.defuse(text);
         let whole = || section("document", &defuse(document.text()));
-        let quotes = || {
-            let quote =
-                |found: &Evidence| format!("<quote>{}</quote>", defuse(document.slice(found.span)));
-            section("evidence", &Vec::from_iter(spans.iter().map(quote)).join("\n"))
-        };
         let mut context = match self.mode {
             _ if spans.is_empty() => whole(),
-            Mode::Emphasis => {
-                let (open, close) = self.marker.pair();
-                let piece = |(range, evidence): (_, Option<_>)| {
-                    let text = defuse(&document.text()[range]);
-                    if evidence.is_some() { format!("{open}{text}{close}") } else { text }
-                };
-                let marked: String =
-                    pieces(0..document.text().len(), spans).into_iter().map(piece).collect();
-                section("document", &marked)
-            }
-            Mode::Recap => whole() + &quotes(),
-            Mode::Prune => quotes(),
+            Mode::Emphasis => section("document", &self.emphasised(document, spans)),
+            Mode::Recap => whole() + &self.evidence(&[(document, spans)]),
+            Mode::Prune => self.evidence(&[(document, spans)]),
         };
         if !self.candidates.is_empty() {
-            context += &section("candidates", &defuse(&self.candidates.join("\n")));
+            context += &section("candidates", &defuser.defuse(&self.candidates.join("\n")));
         }
         let instruction = self.instruction.unwrap_or(self.mode.instruction(!spans.is_empty()));
         format!("{context}{}{instruction}\n", section("question", &defuse(question.text())))
     }
+
+    /// The document alone, with markers around `spans`.
+    pub fn emphasised(&self, document: &Document, spans: &[Evidence]) -> String {
+        let (defuser, (open, close)) = (self.defuser(), self.marker.pair());
+        let piece = |(range, evidence): (_, Option<_>)| {
+            let text = defuser.defuse(&document.text()[range]);
+            if evidence.is_some() { format!("{open}{text}{close}") } else { text.into() }
+        };
+        pieces(0..document.text().len(), spans).into_iter().map(piece).collect()
+    }
+
+    /// The section of quotes alone, from one document or several.
+    pub fn evidence(&self, found: &[(&Document, &[Evidence])]) -> String {
+        let defuser = self.defuser();
+        let texts = found
+            .iter()
+            .flat_map(|(document, spans)| spans.iter().map(|one| document.slice(one.span)));
+        let quotes = texts.map(|text| format!("<quote>{}</quote>", defuser.defuse(text)));
+        section("evidence", &Vec::from_iter(quotes).join("\n"))
+    }
+
+    fn defuser(&self) -> Defuser {
+        let tags = tag("(?:document|evidence|quote|question|candidates)");
+        Defuser::new(&format!("{tags}|{}", self.marker.lookalikes()))
+    }
+}
+
+fn section(name: &str, body: &str) -> String {
+    format!("<{name}>\n{body}\n</{name}>\n\n")
 }

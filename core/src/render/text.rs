@@ -1,21 +1,20 @@
 //! The result for a person at a terminal.
 
 use super::NO_EVIDENCE;
+use super::place::Locator;
 use crate::document::Document;
 use crate::highlight::Highlights;
 
-/// One line a span, with its line number and score, then any notices and the device.
+/// One line a span, with its place and score, then any notices and the device.
 pub fn text(document: &Document, highlights: &Highlights) -> String {
     let mut lines = Vec::new();
     if highlights.spans.is_empty() {
         lines.push(NO_EVIDENCE.to_owned());
     }
-    let (mut counted, mut line) = (0, 1);
+    let mut locator = Locator::default();
     for found in highlights.spans.iter().chain(&highlights.closest) {
-        line += line_breaks(&document.text()[counted..found.span.start()]);
-        counted = found.span.start();
         let quote = one_line(document.slice(found.span));
-        lines.push(format!("line {line} ({:.2}): {quote}", found.score));
+        lines.push(format!("{} ({:.2}): {quote}", locator.name(document, found.span), found.score));
     }
     lines.push(String::new());
     lines.extend(highlights.notices());

@@ -6,21 +6,20 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use h2s_core::ask::{Answer, Structure};
 use h2s_core::document::Document;
 use h2s_core::generate::Event;
 use h2s_core::highlight::Question;
-use h2s_core::render::{AnswerReport, AnswerStream};
-use serde::Serialize;
+use h2s_core::render::AnswerStream;
 
 use super::shared::{AskerArgs, announce, open_document};
 use crate::asking::{Asker, Method, Prepared};
+use crate::concluding::Output;
 use crate::progress;
-use crate::solver::{Completion, Solver};
+use crate::solver::Solver;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A text or Markdown file, or - for standard input
+    /// A PDF, DOCX, EPUB, HTML, Markdown or text file, or - for standard input
     file: PathBuf,
     /// What to answer; repeat it to ask more without reading the document again
     #[arg(short, long, required = true, allow_hyphen_values = true)]
@@ -56,20 +55,6 @@ enum Chooser {
     Highlighter,
 }
 
-#[derive(Serialize)]
-struct Output<'a> {
-    question: &'a str,
-    #[serde(flatten)]
-    answer: AnswerReport<'a>,
-    evidence_by: &'a str,
-    blocks: usize,
-    blocks_read: usize,
-    prompt_tokens: usize,
-    output_tokens: usize,
-    notices: Vec<String>,
-    device: String,
-}
-
 pub(super) fn run(args: &Args) -> Result<()> {
     let questions = args
         .question
@@ -84,7 +69,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         sampling: args.solver.sampling(args.max_tokens)?,
     };
     ensure!(
-        method.has_opening != Some(true) || !Solver::is_url(&args.solver.model),
+        method.has_opening != Some(true) || !Solver::is_url(&args.solver.model()),
         "only a local model can be given its evidence"
     );
     let mut index = open_document(&args.file)?;
@@ -136,47 +121,20 @@ fn answer(
     let completions = asker.run(prepared, method, args.samples.into(), &mut report)?;
     drop(bar);
     shown?;
-    for (Completion { text, prompt_tokens, output_tokens, is_cut }, stream) in
-        completions.into_iter().zip(&mut streams)
-    {
-        let answer = Answer::new(document, &prepared.blocks, &text);
-        let cause = if is_cut {
-            "reached --max-tokens before it finished"
-        } else {
-            "did not keep to the format"
-        };
-        ensure!(
-            answer.structure != Structure::Missing,
-            "the model {cause}: its output lacks its evidence, summary or answer"
-        );
-        let cut = is_cut.then(|| "The output reached --max-tokens and was cut short.".to_owned());
-        let notices: Vec<String> =
-            prepared.notices.iter().cloned().chain(answer.notices()).chain(cut).collect();
-        let evidence_by = if prepared.opening.is_some() { "highlighter" } else { "model" };
-        let device = asker.solver.device();
+    for (completion, stream) in completions.iter().zip(&mut streams) {
+        let concluded = asker.conclude(document, question, prepared, completion)?;
+        let report = concluded.report();
         if args.format == Format::Text {
+            let Output { notices, evidence_by, device, .. } = report;
             let notices: String =
                 notices.iter().map(|notice| notice.replace(char::is_control, " ") + "\n").collect();
+            let rest = stream.update(&completion.text);
             writeln!(
                 out,
-                "{}\n\n{notices}Evidence chosen by the {evidence_by}; answered on {device}.\n",
-                stream.update(&text)
+                "{rest}\n\n{notices}Evidence chosen by the {evidence_by}; answered on {device}.\n"
             )?;
         } else {
-            let (blocks, blocks_read) = (prepared.all_blocks, prepared.blocks.all().len());
-            let answer = AnswerReport::new(document, &answer);
-            let output = Output {
-                question: question.text(),
-                answer,
-                evidence_by,
-                blocks,
-                blocks_read,
-                prompt_tokens,
-                output_tokens,
-                notices,
-                device,
-            };
-            writeln!(out, "{}", serde_json::to_string(&output)?)?;
+            writeln!(out, "{}", serde_json::to_string(&report)?)?;
         }
     }
     Ok(())

@@ -59,7 +59,8 @@ enum Preset {
 }
 
 pub(super) fn run(mut args: Args) -> Result<()> {
-    let (is_paper, is_remote) = (args.preset == Preset::Paper, Solver::is_url(&args.solver.model));
+    let (is_paper, is_remote) =
+        (args.preset == Preset::Paper, Solver::is_url(&args.solver.model()));
     let is_local_only = |variant: &Variant| {
         matches!(variant, Variant::Unaided | Variant::MaskEvidence | Variant::MaskSummary)
     };
@@ -91,7 +92,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
     }
     plan.run(&asker, &cases, &folder)?;
     let report = folder.report(
-        &args.solver.model,
+        &args.solver.model(),
         &asker.solver.device(),
         cases.iter().flat_map(|case| plan.keys(case)),
     )?;
@@ -120,7 +121,7 @@ fn settings(args: &Args, cases: &[Case]) -> Result<serde_json::Value> {
     let solver = &args.solver;
     Ok(json!({
         "data": journal::fingerprint(cases.iter().map(|case| (&case.task, &case.record)))?,
-        "model": solver.model,
+        "model": solver.model(),
         "remote_model": solver.remote.remote_model,
         "precision": format!("{:?}", solver.models.precision).to_lowercase(),
         "preset": format!("{:?}", args.preset).to_lowercase(),

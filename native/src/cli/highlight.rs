@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use h2s_core::document::Document;
+use h2s_core::formats;
+use h2s_core::formats::pdf::{Pdf, Words};
 use h2s_core::highlight::{
     Budget, Grain, Highlighter, Highlights, Index, Progress, Question, Selection,
 };
@@ -16,20 +18,23 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::batch::{self, Group};
-use super::named;
 use super::shared::{ActorArgs, ModelArgs, open_document};
+use super::{grid, named};
 use crate::{files, progress};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A text or Markdown file, or - for standard input
-    #[arg(required_unless_present = "batch", requires = "question")]
+    /// A PDF, DOCX, EPUB, HTML, Markdown or text file, a folder of them, or - for standard input
+    #[arg(required_unless_present = "batch", requires = "asked")]
     file: Option<PathBuf>,
     /// What to look for
-    #[arg(short, long, allow_hyphen_values = true)]
+    #[arg(short, long, allow_hyphen_values = true, group = "asked")]
     question: Option<String>,
+    /// A text file with a question on each line; prints a row for every file and question
+    #[arg(long, value_name = "FILE", group = "asked")]
+    questions: Option<PathBuf>,
     /// JSON Lines of id, question and document; prints one line of JSON for each
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "question"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "asked"])]
     batch: Option<PathBuf>,
 
     /// Mark every match, with no budget
@@ -39,7 +44,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "SHARE", allow_negative_numbers = true)]
     budget: Option<f32>,
 
-    /// [default: text, or prompt with --mode, --marker or --instruction, or jsonl with --batch]
+    /// [default: text, or prompt with --mode, --marker or --instruction, or jsonl with --batch, or csv with a folder or --questions]
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// How a prompt presents the evidence [default: emphasis]
@@ -59,12 +64,15 @@ pub(super) struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+pub(super) enum Format {
     Text,
     Json,
     Jsonl,
     Html,
     Prompt,
+    Markdown,
+    Pdf,
+    Csv,
 }
 
 #[derive(Serialize)]
@@ -78,17 +86,51 @@ struct Output<'a> {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    match (&args.batch, &args.file, &args.question) {
+    let is_grid = |file: &Path| file.is_dir() || args.format == Some(Format::Csv);
+    match (&args.batch, &args.file, &args.question, &args.questions) {
         (Some(batch), ..) => run_batch(args, batch),
-        (None, Some(file), Some(question)) => run_one(args, file, &Question::new(question)?),
+        (None, Some(root), None, Some(list)) => run_grid(args, root, &grid::questions(list)?),
+        (None, Some(root), Some(question), _) if is_grid(root) => {
+            run_grid(args, root, &[Question::new(question)?])
+        }
+        (None, Some(file), Some(question), _) => run_one(args, file, &Question::new(question)?),
         _ => bail!("give a file and a question, or --batch"),
     }
+}
+
+fn run_grid(args: &Args, root: &Path, questions: &[Question]) -> Result<()> {
+    let (selection, format) = (args.selection()?, args.format.unwrap_or(Format::Csv));
+    ensure!(
+        matches!(format, Format::Csv | Format::Html | Format::Json | Format::Jsonl)
+            && args.style().is_none(),
+        "a folder or a list of questions gives csv, html or jsonl, and no prompt"
+    );
+    grid::run(&grid::documents(root)?, questions, &args.highlighter()?, selection, format)
+}
+
+/// For `--format pdf`, which needs the words' places as well as the text.
+fn open_pdf(file: &Path) -> Result<(Index, (Pdf, Words))> {
+    let bytes = files::read_input(file)?;
+    ensure!(
+        formats::Format::of(&files::name(file), &bytes) == formats::Format::Pdf,
+        "--format pdf needs a PDF"
+    );
+    let pdf = Pdf::open(bytes.into())?;
+    let (extract, words) = pdf.read()?;
+    Ok((Index::new(Document::from_extract(extract)?), (pdf, words)))
 }
 
 fn run_one(args: &Args, file: &Path, question: &Question) -> Result<()> {
     const STEPS: u64 = 1000;
     let selection = args.selection()?;
-    let mut index = open_document(file)?;
+    let format =
+        args.format.unwrap_or(if args.style().is_some() { Format::Prompt } else { Format::Text });
+    let (mut index, pdf) = match format {
+        Format::Pdf => open_pdf(file)
+            .map(|(index, pdf)| (index, Some(pdf)))
+            .with_context(|| files::name(file))?,
+        _ => (open_document(file)?, None),
+    };
     let highlighter = args.highlighter()?;
     let bar = progress::bar(STEPS, "{percent}%");
     let report = move |Progress { stage, done, .. }: Progress| {
@@ -98,15 +140,12 @@ fn run_one(args: &Args, file: &Path, question: &Question) -> Result<()> {
     let highlights = block_on(highlighter.highlight(&mut index, question, selection, report))?;
 
     let document = index.document();
-    let output = match args.format.unwrap_or(if args.wants_prompt() {
-        Format::Prompt
-    } else {
-        Format::Text
-    }) {
-        Format::Text => render::text(document, &highlights),
+    let output = match format {
+        Format::Text | Format::Csv => render::text(document, &highlights),
+        Format::Markdown => render::markdown(&files::name(file), document, question, &highlights),
         Format::Json | Format::Jsonl => args.json_line(None, document, question, &highlights)?,
         Format::Html => render::html(document, question, &highlights),
-        Format::Prompt => {
+        Format::Prompt | Format::Pdf => {
             highlights.notices().iter().for_each(progress::note);
             let found = if highlights.spans.is_empty() {
                 "No evidence found, so nothing is marked"
@@ -114,7 +153,14 @@ fn run_one(args: &Args, file: &Path, question: &Question) -> Result<()> {
                 "Highlighted"
             };
             progress::note(format_args!("{found}, on {}.", highlights.device));
-            args.prompt(document, question, &highlights)
+            if let Some((pdf, words)) = pdf {
+                return Ok(std::io::stdout().write_all(&pdf.annotated(
+                    &words,
+                    &highlights.spans,
+                    question.text(),
+                )?)?);
+            }
+            args.style().unwrap_or_default().prompt(document, question, &highlights.spans)
         }
     };
     Ok(std::io::stdout().write_all(output.as_bytes())?)
@@ -167,17 +213,8 @@ impl Args {
         self.actor.highlighter(&models, &device)
     }
 
-    fn wants_prompt(&self) -> bool {
-        self.mode.is_some() || self.marker.is_some() || self.instruction.is_some()
-    }
-
-    fn prompt(&self, document: &Document, question: &Question, highlights: &Highlights) -> String {
-        let (mode, marker) = (self.mode.unwrap_or_default(), self.marker.unwrap_or_default());
-        Style { mode, marker, instruction: self.instruction.as_deref(), candidates: &[] }.prompt(
-            document,
-            question,
-            &highlights.spans,
-        )
+    fn style(&self) -> Option<Style<'_>> {
+        Style::if_asked(self.mode, self.marker, self.instruction.as_deref())
     }
 
     fn json_line(
@@ -187,7 +224,7 @@ impl Args {
         question: &Question,
         highlights: &Highlights,
     ) -> Result<String> {
-        let prompt = self.wants_prompt().then(|| self.prompt(document, question, highlights));
+        let prompt = self.style().map(|style| style.prompt(document, question, &highlights.spans));
         Ok(serde_json::to_string(&Output {
             id,
             report: Report::new(document, highlights),

@@ -7,8 +7,11 @@ mod compare;
 mod data;
 mod devices;
 mod eval;
+mod extract;
+mod grid;
 mod highlight;
 mod pack;
+mod serve;
 mod shared;
 mod train;
 
@@ -36,6 +39,14 @@ enum Command {
     /// Answer a question, with quotes that are really in the document
     #[command(after_help = "Example:\n  h2s-native ask lease.md -q \"How much is the deposit?\"")]
     Ask(ask::Args),
+    /// Print a file's text as the models read it, which is what offsets point into
+    #[command(after_help = "Example:\n  h2s-native extract contract.pdf")]
+    Extract(extract::Args),
+    /// Serve the reader, the HTTP API and an OpenAI-compatible proxy
+    #[command(
+        after_help = "Example:\n  h2s-native serve --site target/site --upstream http://localhost:8080/v1"
+    )]
+    Serve(serve::Args),
     /// Train a model on your own questions
     #[command(subcommand)]
     Train(train::Command),
@@ -66,6 +77,8 @@ pub fn run() -> ExitCode {
         Command::Train(command) => train::run(&command).map(|ending| code = ending),
         Command::Highlight(args) => highlight::run(&args),
         Command::Ask(args) => ask::run(&args),
+        Command::Extract(args) => extract::run(&args),
+        Command::Serve(args) => serve::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Compare(args) => compare::run(&args),
         Command::Data(command) => data::run(&command),
@@ -85,7 +98,7 @@ pub fn run() -> ExitCode {
 }
 
 /// Parses one of core's enums, and lists its names in the help.
-fn named<T>() -> impl TypedValueParser<Value = T>
+pub(crate) fn named<T>() -> impl TypedValueParser<Value = T>
 where
     T: strum::VariantNames
         + std::str::FromStr<Err = strum::ParseError>

@@ -5,7 +5,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use h2s_core::document::Document;
 use h2s_core::engine::device::{Device, Preference};
 use h2s_core::generate::Sampling;
 use h2s_core::highlight::{Grain, Highlighter, Index};
@@ -37,27 +36,31 @@ pub(super) struct ModelArgs {
 }
 
 impl ModelArgs {
+    fn models(&self) -> Models {
+        Models {
+            precision: self.precision,
+            packs: self.packs.clone(),
+            backbones: self.backbones.clone(),
+        }
+    }
+
     pub fn open(&self) -> Result<(Models, Device)> {
         self.open_all(1).map(|(models, mut devices)| (models, devices.remove(0)))
     }
 
     /// With up to `most` GPUs.
     pub fn open_all(&self, most: usize) -> Result<(Models, Vec<Device>)> {
-        let models = Models {
-            precision: self.precision,
-            packs: self.packs.clone(),
-            backbones: self.backbones.clone(),
-        };
         let choice = pollster::block_on(Device::choose(self.device))?;
-        Ok((models, pollster::block_on(choice.with_peers(most))))
+        Ok((self.models(), pollster::block_on(choice.with_peers(most))))
     }
 }
 
 #[derive(clap::Args)]
 pub(super) struct AskerArgs {
-    /// A name on the hub, a folder, or the URL of an OpenAI-compatible server
-    #[arg(long, value_name = "NAME|DIR|URL", default_value = DEFAULT_MODEL)]
-    pub model: String,
+    /// A name on the hub, a folder, a pack, or the URL of an OpenAI-compatible server
+    /// [default: the one among --packs, else HuggingFaceTB/SmolLM2-1.7B-Instruct]
+    #[arg(long, value_name = "NAME|DIR|URL")]
+    model: Option<String>,
     /// The most tokens in a prompt and its output [default: the model's, or less on a slow device]
     #[arg(long, value_name = "TOKENS")]
     pub context: Option<usize>,
@@ -77,6 +80,13 @@ pub(super) struct AskerArgs {
 }
 
 impl AskerArgs {
+    pub fn model(&self) -> String {
+        self.model
+            .clone()
+            .or_else(|| self.models.models().packed_decoder())
+            .unwrap_or(DEFAULT_MODEL.into())
+    }
+
     pub fn sampling(&self, most_tokens: NonZeroUsize) -> Result<Sampling> {
         let Self { temperature, seed, .. } = *self;
         ensure!(
@@ -87,10 +97,10 @@ impl AskerArgs {
     }
 
     pub fn asker(&self, ledger: Option<PathBuf>) -> Result<Asker> {
-        check_dry_run(self.dry_run, &self.model)?;
+        check_dry_run(self.dry_run, &self.model())?;
         let (models, device) = self.models.open()?;
         Ok(Asker::new(
-            Solver::open(&self.model, &models, &device, &self.remote, ledger)?,
+            Solver::open(&self.model(), &models, &device, &self.remote, ledger)?,
             self.context,
             &models,
             device,
@@ -225,6 +235,5 @@ impl ActorArgs {
 }
 
 pub(super) fn open_document(file: &Path) -> Result<Index> {
-    let document = files::read_input(file).and_then(|bytes| Ok(Document::decode(&bytes)?));
-    Ok(Index::new(document.with_context(|| files::name(file))?))
+    Ok(Index::new(files::read_document(file).with_context(|| files::name(file))?))
 }

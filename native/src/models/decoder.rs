@@ -22,10 +22,13 @@ pub struct Decoder {
 }
 
 impl Models {
-    /// The model in a folder or on the hub. One that is unsupported or too large is refused before
+    /// The model in a folder, in a pack or on the hub. One that is unsupported or too large is refused before
     /// its weights are downloaded.
     pub fn decoder(&self, name: &str) -> Result<Decoder> {
         let load = || {
+            if Path::new(name).is_file() {
+                return self.decoder_in_pack(Path::new(name));
+            }
             let named = self.source(name);
             let adapter = match named.optional("config.json")? {
                 Some(_) => None,

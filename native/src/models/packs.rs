@@ -1,12 +1,17 @@
 //! Folders of packs: the ones that `pack` writes, and the cache.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use h2s_core::generate::ChatFiles;
 use h2s_core::model::Checkpoint;
 use h2s_core::model::pack::{self, Entry, MANIFEST, Role};
 
+use super::{Decoder, Models, Precision, TUNED_KEY};
 use crate::{files, progress};
+
+const DECODER: &str = "decoder.h2s";
 
 pub(super) fn read(path: &Path) -> Result<Checkpoint> {
     pack::read(files::map(path)?).with_context(|| path.display().to_string())
@@ -54,4 +59,36 @@ pub(super) fn cached(name: &str, build: impl FnOnce() -> Result<Checkpoint>) -> 
         ));
     }
     Ok(pack::read(bytes.into())?)
+}
+
+impl Models {
+    /// The language model among the packs, if there is one.
+    pub fn packed_decoder(&self) -> Option<String> {
+        let path = self.packs.as_ref()?.join(DECODER);
+        path.is_file().then(|| path.display().to_string())
+    }
+
+    /// Adds a language model to a folder of packs.
+    pub fn pack_decoder(&self, name: &str, folder: &Path) -> Result<PathBuf> {
+        let (Decoder { checkpoint, chat, is_tuned }, mark) =
+            (self.decoder(name)?, Bytes::from("true"));
+        let further = Vec::from_iter(chat.named().chain(is_tuned.then_some((TUNED_KEY, &mark))));
+        let path = folder.join(DECODER);
+        files::write_whole(&path, &pack::write_with(&checkpoint, &further)?)?;
+        Ok(path)
+    }
+
+    pub(super) fn decoder_in_pack(&self, path: &Path) -> Result<Decoder> {
+        ensure!(self.precision == Precision::Int8, "a pack runs only in int8");
+        let bytes = files::map(path)?;
+        let (checkpoint, file) =
+            (pack::read(bytes.clone())?.quantised(), |name| pack::file(&bytes, name));
+        let chat = ChatFiles {
+            tokenizer_config: file("tokenizer_config.json")
+                .context("the pack is not of a language model")?,
+            template: file("chat_template.jinja"),
+            generation_config: file("generation_config.json"),
+        };
+        Ok(Decoder { checkpoint, chat, is_tuned: file(TUNED_KEY).is_some() })
+    }
 }

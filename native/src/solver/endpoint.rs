@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use h2s_core::ask::chat_api;
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Method, Url};
@@ -16,31 +17,39 @@ pub(super) struct Endpoint {
     key: Option<String>,
 }
 
+/// The address under which a server's routes lie.
+pub(crate) fn base(url: &str) -> Result<Url> {
+    // The address is not repeated in these errors, in case it does hold a secret.
+    let mut base = Url::parse(url).context("the model's URL is not valid")?;
+    ensure!(
+        matches!(base.scheme(), "http" | "https"),
+        "the model's URL must start with http:// or https://"
+    );
+    ensure!(
+        base.username().is_empty() && base.password().is_none() && base.query().is_none(),
+        "the model's URL must hold no credentials or query; pass a key with --key-env"
+    );
+    base.set_path(&chat_api::base_path(base.path()));
+    Ok(base)
+}
+
+/// Whoever passes the key itself instead of its name must not see it printed.
+pub(crate) fn key(variable: &str) -> Result<String> {
+    std::env::var(variable).ok().context("the variable that --key-env names is not set")
+}
+
+/// What is meant for this machine must not go through a proxy.
+pub(crate) fn is_local(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
 impl Endpoint {
     /// `key_variable` names the environment variable with this server's key. Without one,
     /// `OPENAI_API_KEY` is used, but only for the origin that it belongs to.
     pub fn new(url: &str, key_variable: Option<&str>, timeout: Duration) -> Result<Self> {
-        // The address is not repeated in these errors, in case it does hold a secret.
-        let mut base = Url::parse(url).context("the model's URL is not valid")?;
-        ensure!(
-            matches!(base.scheme(), "http" | "https"),
-            "the model's URL must start with http:// or https://"
-        );
-        ensure!(
-            base.username().is_empty() && base.password().is_none() && base.query().is_none(),
-            "the model's URL must hold no credentials or query; pass a key with --key-env"
-        );
-        let path =
-            base.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
-        base.set_path(&format!("{}/", if path.is_empty() { "/v1" } else { &path }));
-
+        let base = base(url)?;
         let key = match key_variable {
-            // Whoever passes the key itself instead of its name must not see it printed.
-            Some(variable) => Some(
-                std::env::var(variable)
-                    .ok()
-                    .context("the variable that --key-env names is not set")?,
-            ),
+            Some(variable) => Some(key(variable)?),
             None => {
                 let owner = std::env::var("OPENAI_BASE_URL").unwrap_or(OPENAI.into());
                 std::env::var("OPENAI_API_KEY").ok().filter(|_| {
@@ -56,7 +65,7 @@ impl Endpoint {
             if stays { attempt.follow() } else { attempt.stop() }
         });
         let mut client = Client::builder().redirect(redirects).timeout(timeout);
-        if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        if is_local(&base) {
             client = client.no_proxy();
         }
         Ok(Self {

@@ -1,7 +1,7 @@
 //! One interface to a language model, here or behind an OpenAI-compatible URL.
 
 mod cache;
-mod endpoint;
+pub(crate) mod endpoint;
 mod ledger;
 mod local;
 mod remote;

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow, ensure};
+use h2s_core::ask::chat_api::error_message;
 use h2s_core::generate::{Event, Message, Sampling};
 use reqwest::blocking::Response;
 use reqwest::{Method, header};
@@ -16,7 +17,7 @@ use super::Completion;
 use super::cache::Cache;
 use super::endpoint::Endpoint;
 use super::ledger::Ledger;
-use super::reply::{Reply, error_message};
+use super::reply::Reply;
 use crate::{files, progress};
 
 const CACHE_BYTES: u64 = 256 << 20;

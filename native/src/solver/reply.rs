@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
+use h2s_core::ask::chat_api::error_message;
 use serde_json::Value;
 
 /// Far more than any completion, so that a server cannot fill the memory.
@@ -62,9 +63,4 @@ impl Reply {
         }
         Ok(())
     }
-}
-
-/// The message of an error in the OpenAI API's form, or in the plainer one that some servers use.
-pub(super) fn error_message(json: &Value) -> Option<&str> {
-    json["error"]["message"].as_str().or(json["error"].as_str())
 }

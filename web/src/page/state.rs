@@ -1,22 +1,41 @@
-//! What the page knows, kept up to date by the worker's events.
+//! What the page knows.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use futures::StreamExt;
-use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use h2s_core::engine::device::Preference;
-use h2s_core::highlight::{Evidence, Highlights, Selection, Stage};
-use h2s_core::model::pack::Role;
+use anyhow::Result;
+use futures::future::{AbortHandle, abortable};
+use h2s_core::highlight::{Evidence, Selection, Stage};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 
-use crate::link::{self, js_error};
-use crate::protocol::{Block, Event, ModelStatus, Request};
+use super::storage::Recent;
+use crate::engine::protocol::{Answered, Request, Status};
+use crate::files::protocol::Layout;
+use crate::link::{Client, Replies};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Screen {
+    Home,
+    Grid,
+    Reader,
+}
+
+/// A file and its worker.
+pub(super) struct Source {
+    pub name: String,
+    pub worker: Client,
+    /// A PDF's pages; otherwise empty.
+    pub sizes: Vec<[f32; 2]>,
+}
+
+/// A file whose text has been read.
 pub(super) struct Opened {
-    pub text: String,
-    pub blocks: Vec<Block>,
+    pub source: Rc<Source>,
+    pub key: String,
+    pub layout: Arc<Layout>,
+    /// What the engine knows it by.
+    pub id: u32,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -29,115 +48,127 @@ pub(super) enum Answer {
         done: f32,
         spans: Vec<Evidence>,
     },
-    Done {
-        highlights: Highlights,
-        last: Role,
-        milliseconds: f64,
-    },
+    Done(Arc<Answered>),
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct State {
-    pub models: RwSignal<Vec<ModelStatus>>,
-    pub document: RwSignal<Option<Arc<Opened>>>,
-    pub question: RwSignal<String>,
-    pub answer: RwSignal<Answer>,
+    engine: StoredValue<Client, LocalStorage>,
+    pub screen: RwSignal<Screen>,
+    pub models: RwSignal<Status>,
     pub error: RwSignal<Option<String>>,
-    /// The question whose events count. Earlier ones may still be on their way.
-    current: StoredValue<u32>,
-    requests: StoredValue<UnboundedSender<Request>>,
+    /// What is under way, or has just been done.
+    pub activity: RwSignal<Option<String>>,
+    pub recent: RwSignal<Vec<Recent>>,
+    /// A PDF whose pages are on show while its text is read.
+    pub preview: RwSignal<Option<Rc<Source>>, LocalStorage>,
+    pub opened: RwSignal<Option<Rc<Opened>>, LocalStorage>,
+    /// Earlier questions about the document, or a sample's own.
+    pub suggestions: RwSignal<Vec<String>>,
+    pub question: RwSignal<String>,
+    /// One that was asked before the text had been read.
+    pub early_question: RwSignal<Option<String>>,
+    pub wants_all: RwSignal<bool>,
+    /// The question that `answer` is to.
+    pub asked: RwSignal<Option<(String, Selection)>>,
+    pub answer: RwSignal<Answer>,
+    /// How many of its passages are shown.
+    pub count: RwSignal<usize>,
+    /// The passage or citation that the reader is at.
+    pub focus: RwSignal<Option<Evidence>>,
+    pub shows_heat: RwSignal<bool>,
+    /// Whether a PDF is shown as the text that the models read.
+    pub shows_text: RwSignal<bool>,
+    pub opening: Task,
+    pub keeping: Task,
+    pub asking: Task,
+}
+
+/// Work of which there is one at a time.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Task(StoredValue<Option<AbortHandle>>);
+
+impl Task {
+    /// Cancels what it was doing.
+    pub fn start(self, state: State, work: impl Future<Output = Result<()>> + 'static) {
+        let (work, handle) = abortable(work);
+        self.stop();
+        self.0.set_value(Some(handle));
+        state.attempt(async move { work.await.unwrap_or(Ok(())) });
+    }
+
+    pub fn stop(self) {
+        self.0.try_with_value(|handle| handle.iter().for_each(AbortHandle::abort));
+    }
 }
 
 impl State {
-    /// Starts the worker. Requests wait in line until it listens.
-    pub fn connect() -> Self {
-        let (requests, queued) = mpsc::unbounded();
-        let state = Self {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            engine: StoredValue::new_local(Client::spawn("worker.js", "engine")?),
+            screen: RwSignal::new(Screen::Home),
             models: RwSignal::default(),
-            document: RwSignal::default(),
-            question: RwSignal::default(),
-            answer: RwSignal::default(),
             error: RwSignal::default(),
-            current: StoredValue::new(0),
-            requests: StoredValue::new(requests),
-        };
-        state.attempt(state.relay(queued));
-        state
+            activity: RwSignal::default(),
+            recent: RwSignal::default(),
+            preview: RwSignal::new_local(None),
+            opened: RwSignal::new_local(None),
+            suggestions: RwSignal::default(),
+            question: RwSignal::default(),
+            early_question: RwSignal::default(),
+            wants_all: RwSignal::default(),
+            asked: RwSignal::default(),
+            answer: RwSignal::default(),
+            count: RwSignal::default(),
+            focus: RwSignal::default(),
+            shows_heat: RwSignal::default(),
+            shows_text: RwSignal::default(),
+            opening: Task::default(),
+            keeping: Task::default(),
+            asking: Task::default(),
+        })
     }
 
-    /// Runs `task`, and shows its error if it fails.
-    pub fn attempt(self, task: impl Future<Output = Result<()>> + 'static) {
+    pub fn call(self, request: &Request) -> Replies {
+        self.engine.with_value(|engine| engine.call(request))
+    }
+
+    /// Runs `work`, and shows its error if it fails.
+    pub fn attempt(self, work: impl Future<Output = Result<()>> + 'static) {
+        self.spawn(Box::pin(work));
+    }
+
+    fn spawn(self, work: futures::future::LocalBoxFuture<'static, Result<()>>) {
         spawn_local(async move {
-            if let Err(error) = task.await {
+            if let Err(error) = work.await {
                 self.error.set(Some(format!("{error:#}")));
             }
         });
     }
 
-    pub fn open(self, bytes: Vec<u8>) {
-        self.send(Request::Open(bytes));
+    pub fn show(self, screen: Screen) {
+        self.screen.set(screen);
+        window().scroll_to_with_x_and_y(0.0, 0.0);
     }
 
-    pub fn ask(self, selection: Selection) {
-        self.current.update_value(|id| *id += 1);
-        self.answer.set(Answer::Waiting);
-        self.send(Request::Ask {
-            id: self.current.get_value(),
-            question: self.question.get_untracked(),
-            selection,
-        });
+    /// The file that is on show.
+    pub fn source(self) -> Option<Rc<Source>> {
+        self.preview.get().or_else(|| self.opened.get().map(|opened| opened.source.clone()))
     }
 
-    fn send(self, request: Request) {
-        let is_sent = self.requests.with_value(|requests| requests.unbounded_send(request).is_ok());
-        self.error.set((!is_sent).then(|| "the worker is not running; reload the page".into()));
+    /// The document on show, once it can be asked.
+    pub fn document(self) -> Option<Rc<Opened>> {
+        self.opened.get().filter(|_| self.preview.read().is_none())
     }
 
-    async fn relay(self, mut queued: UnboundedReceiver<Request>) -> Result<()> {
-        let device = preference()?;
-        let (worker, mut events) = link::spawn::<Request, Event>("engine").await?;
-        worker.send(&Request::Start { device, last: Role::Accurate });
-        spawn_local(async move {
-            while let Some(request) = queued.next().await {
-                worker.send(&request);
-            }
-        });
-        while let Some(event) = events.next().await {
-            self.apply(event.inspect_err(|_| self.answer.set(Answer::None))?);
-        }
-        Ok(())
-    }
-
-    fn apply(self, event: Event) {
-        let is_current = |id| id == self.current.get_value();
-        match event {
-            Event::Models(models) => self.models.set(models),
-            Event::Opened { text, blocks } => {
-                self.answer.set(Answer::None);
-                self.document.set(Some(Arc::new(Opened { text, blocks })));
-            }
-            Event::Progress { id, stage, done, spans } if is_current(id) => {
-                self.answer.set(Answer::Working { stage, done, spans });
-            }
-            Event::Answered { id, highlights, last, milliseconds } if is_current(id) => {
-                self.answer.set(Answer::Done { highlights, last, milliseconds });
-            }
-            Event::Failed { id, message } if id.is_none_or(is_current) => {
-                if id.is_some() {
-                    self.answer.set(Answer::None);
-                }
-                self.error.set(Some(message));
-            }
-            Event::Progress { .. } | Event::Answered { .. } | Event::Failed { .. } => {}
+    pub fn answered(self) -> Option<Arc<Answered>> {
+        match &*self.answer.read() {
+            Answer::Done(answered) => Some(answered.clone()),
+            _ => None,
         }
     }
-}
 
-/// `?device=gpu` or `?device=cpu` in the page's address.
-fn preference() -> Result<Preference> {
-    let query = web_sys::UrlSearchParams::new_with_str(&location().search().map_err(js_error)?)
-        .map_err(js_error)?;
-    query.get("device").map_or(Ok(Preference::Auto), |name| {
-        name.parse().ok().context("the device must be auto, gpu or cpu")
-    })
+    pub fn selection(self) -> Selection {
+        if self.wants_all.get_untracked() { Selection::All } else { Selection::default() }
+    }
 }

@@ -1,0 +1,4 @@
+import start from "./engine.js";
+
+// A rejection alone would never reach whoever waits for this worker.
+start().catch((error) => setTimeout(() => { throw error; }));
