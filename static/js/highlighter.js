@@ -126,8 +126,11 @@ export class IndexedText {
    * @param {AbortController} closing @param {() => string[]} failures
    */
   constructor(connection, id, content, closing, failures) {
-    [this.#connection, this.#id, this.#content] = [connection, id, content];
-    [this.#closing, this.#failures] = [closing, failures];
+    this.#connection = connection;
+    this.#id = id;
+    this.#content = content;
+    this.#closing = closing;
+    this.#failures = failures;
   }
 
   /** What offsets point into. */

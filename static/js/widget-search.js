@@ -27,7 +27,9 @@ export class Search {
 
   /** @param {HTMLElement} element @param {ShadowRoot} root @param {Show} show */
   constructor(element, root, show) {
-    [this.#element, this.root, this.#show] = [element, root, show];
+    this.#element = element;
+    this.root = root;
+    this.#show = show;
   }
 
   /** Loads the models and indexes the text while the reader types. Asking reports any error. */

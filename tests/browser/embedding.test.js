@@ -6,11 +6,13 @@ import { tmpdir } from "node:os";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
+import { chromium } from "playwright-core";
 import * as vite from "vite";
 import { H2S, inRepository, launch, serve, serveNatively } from "./harness.js";
 import { assertAccessible, DOG, LEASE, PETS } from "./reader.js";
 
-const WELCOME = "Cats and dogs are welcome.";
+const WHEN = "When is the rent due?";
+const DUE = "Rent is due on the first of the month.";
 const APP = mkdtempSync(`${tmpdir()}/h2s-`);
 const PACKAGE = `${APP}/node_modules/h2s`;
 const run = (program, ...options) => execFileSync(program, options, { cwd: APP, encoding: "utf8" });
@@ -30,8 +32,8 @@ after(async () => {
   rmSync(APP, { recursive: true });
 });
 
-async function visit(t, url) {
-  const [page, faults] = [await browser.newPage(), []];
+async function visit(t, url, context = browser) {
+  const [page, faults] = [await context.newPage(), []];
   page.on("pageerror", (error) => faults.push(error));
   page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
   t.after(async () => {
@@ -52,7 +54,7 @@ async function ask(page, question, nth = 0) {
 }
 
 test("works in Node, with its types, and can be cancelled", async () => {
-  assert.equal(run("node", "node.mjs").trim(), WELCOME);
+  assert.equal(run("node", "node.mjs").trim(), DUE);
   writeFileSync(`${APP}/typed.ts`, `${readFileSync(`${APP}/node.mjs`)}\n// @ts-expect-error\nspans[0].start.length;`);
   run(inRepository("tests/node_modules/.bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "typed.ts");
 
@@ -79,7 +81,7 @@ test("works under Vite, built and in development", async (t) => {
   const [built, development] = [await serve({ "/": `${APP}/dist` }), await (await vite.createServer(config)).listen()];
   t.after(() => Promise.all([built.close(), development.close()]));
   for (const url of [built.origin, development.resolvedUrls.local[0]]) {
-    await (await visit(t, url)).locator("output", { hasText: WELCOME }).waitFor();
+    await (await visit(t, url)).locator("output", { hasText: DUE }).waitFor();
   }
 });
 
@@ -93,8 +95,8 @@ test("gives the same spans as the command line and HTTP, in its own units", asyn
   assert.deepEqual(JSON.parse(run("env", `H2S_URL=${native.origin}`, "sh", "curl.sh", "text.md", DOG)).spans, spans);
 
   const page = await visit(t, `${server.origin}/page.html`);
-  await ask(page, DOG);
-  await untilPainted(page, WELCOME);
+  await ask(page, WHEN);
+  await untilPainted(page, DUE);
   const found = await page.evaluate(async ({ text, question }) => {
     const [widget, rules] = [document.createElement("h2s-highlight"), document.createElement("pre")];
     Object.entries({ for: "pre", tier: "large", packs: "/packs" }).forEach((pair) => widget.setAttribute(...pair));
@@ -120,23 +122,26 @@ test("the widget works from another origin under a strict policy, and never touc
   });
   const policy = `default-src 'none'; script-src ${cdn.origin}; frame-src ${cdn.origin}; require-trusted-types-for 'script'`;
   const html = `<!doctype html><html lang=en><meta charset=utf-8><title>Rules</title><script type=module src="${cdn.origin}/widget.js"></script>
-    <h2s-highlight for=#pets label=Pets></h2s-highlight><h2s-highlight for=#rent label=Rent></h2s-highlight>
-    <div id=pets><p hidden>Dogs are banned.<p>Bins go out on Monday. <b>Cats</b> and <a href=#>do</a>gs <span hidden>never </span>are welcome.</div>
+    <h2s-highlight for=#day label=Day></h2s-highlight><h2s-highlight for=#rent label=Rent></h2s-highlight>
+    <div id=day><p hidden>Rent is due weekly.<p>Bins go out on Monday. <b>Rent</b> is <span hidden>not </span>due on the <a href=#>fi</a>rst of the month.</div>
     <div id=rent><p>Bins go out on Monday. The rent is 900 euros.</div>`;
   const host = await serve({}, (_, response) => Boolean(response.writeHead(200, { "content-security-policy": policy }).end(html)));
   t.after(() => [cdn, host].forEach((one) => one.close()));
-  const page = await visit(t, host.origin.replace("127.0.0.1", "localhost"));
+  // A private window gives another site's frame no cache.
+  const context = await chromium.launchPersistentContext(`${APP}/profile`, { executablePath: process.env.CHROMIUM });
+  const page = await visit(t, host.origin.replace("127.0.0.1", "localhost"), context);
+  t.after(() => context.close());
   await page.getByRole("searchbox").first().waitFor();
   assert.deepEqual(fetched, ["/widget.js"]);
   const original = await page.content();
 
-  await ask(page, DOG);
-  await untilPainted(page, WELCOME);
+  await ask(page, WHEN);
+  await untilPainted(page, DUE);
   await ask(page, "How much is the rent?", 1);
-  await untilPainted(page, `${WELCOME}The rent is 900 euros.`);
+  await untilPainted(page, `${DUE}The rent is 900 euros.`);
   assert.equal(await page.content(), original);
   assert.deepEqual([page.frames().length, fetched.filter((url) => url.endsWith(".h2s")).length], [2, 2]);
-  assert.match(await page.getByRole("link", { name: "Link" }).first().getAttribute("href"), /#:~:text=Cats%20and%20dogs%20are%20welcome\.$/);
+  assert.match(await page.getByRole("link", { name: "Link" }).first().getAttribute("href"), /#:~:text=Rent%20is%20due%20on%20the%20first%20of%20the%20month\.$/);
 
   await page.evaluate(() => document.querySelector("h2s-highlight").remove());
   await page.evaluate(() => (document.querySelector("#rent p").textContent = "The rent is now 950 euros. Bins go out on Monday."));
@@ -157,11 +162,11 @@ test("the widget is accessible, and names a wrong selector", async (t) => {
   const server = await serve({ "/h2s/": PACKAGE, "/": APP });
   t.after(server.close);
   const page = await visit(t, `${server.origin}/page.html`);
-  await ask(page, DOG);
-  await page.getByRole("status").filter({ hasText: `Passage 1 of 1. ${WELCOME}` }).waitFor();
+  await ask(page, WHEN);
+  await page.getByRole("status").filter({ hasText: `Passage 1 of 1. ${DUE}` }).waitFor();
   await assertAccessible(page, "widget");
   await page.screenshot({ path: inRepository("target/screenshots/widget.png") });
   await page.evaluate(() => document.querySelector("h2s-highlight").setAttribute("for", "#none"));
-  await ask(page, DOG);
+  await ask(page, WHEN);
   await page.getByText("no element matches #none").waitFor();
 });

@@ -14,8 +14,10 @@ pub struct Tokenizer {
 pub(crate) type Token = (u32, (usize, usize));
 
 fn open(json: &[u8]) -> Result<tokenizers::Tokenizer> {
-    let mut tokenizer =
-        tokenizers::Tokenizer::from_bytes(json).map_err(Error::model("tokenizer.json"))?;
+    // Unlike `from_bytes`, this is compiled with the library, which the browser's build makes small.
+    let json = str::from_utf8(json).map_err(Error::model("tokenizer.json"))?;
+    let mut tokenizer: tokenizers::Tokenizer =
+        json.parse().map_err(Error::model("tokenizer.json"))?;
     tokenizer.with_padding(None).with_truncation(None).map_err(Error::model("tokenizer.json"))?;
     Ok(tokenizer)
 }
