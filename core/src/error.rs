@@ -20,9 +20,9 @@ pub enum Error {
     /// The file is past [`limits::FILE_BYTES`].
     #[error("the file is larger than the limit of {} MB", limits::FILE_BYTES >> 20)]
     FileTooLarge,
-    /// An archive's parts are past [`limits::FILE_BYTES`].
-    #[error("the file unpacks to more than the limit of {} MB", limits::FILE_BYTES >> 20)]
-    UnpacksTooLarge,
+    /// A file's compressed parts are past this many bytes.
+    #[error("the file unpacks to more than the limit of {} MB", .0 >> 20)]
+    UnpacksTooLarge(usize),
     /// Reading stopped at [`limits::DOCUMENT_CHARS`].
     #[error("the file has more text than the limit of {} characters", limits::DOCUMENT_CHARS)]
     TooMuchText,

@@ -117,7 +117,7 @@ test("the widget works from another origin under a strict policy, and never touc
   assert.ok(gzipSync(readFileSync(`${PACKAGE}/widget.js`)).length <= 10_000);
   const fetched = [];
   const cdn = await serve({ "/": PACKAGE }, (request, response) => {
-    fetched.push(request.url);
+    if (!request.headers["if-none-match"]) fetched.push(request.url);
     response.setHeader("access-control-allow-origin", "*");
   });
   const policy = `default-src 'none'; script-src ${cdn.origin}; frame-src ${cdn.origin}; require-trusted-types-for 'script'`;
@@ -127,7 +127,7 @@ test("the widget works from another origin under a strict policy, and never touc
     <div id=rent><p>Bins go out on Monday. The rent is 900 euros.</div>`;
   const host = await serve({}, (_, response) => Boolean(response.writeHead(200, { "content-security-policy": policy }).end(html)));
   t.after(() => [cdn, host].forEach((one) => one.close()));
-  // A private window gives another site's frame no cache.
+  // Here the frame is refused storage, and only a profile on disk has an HTTP cache that holds a model.
   const context = await chromium.launchPersistentContext(`${APP}/profile`, { executablePath: process.env.CHROMIUM });
   const page = await visit(t, host.origin.replace("127.0.0.1", "localhost"), context);
   t.after(() => context.close());

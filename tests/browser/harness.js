@@ -23,7 +23,7 @@ export async function serve(folders, intercept) {
     const prefix = Object.keys(folders).find((prefix) => url.startsWith(prefix));
     if (prefix === undefined) return void response.writeHead(404).end();
     request.url = url.slice(prefix.length - 1);
-    sirv(folders[prefix], { dev: true })(request, response);
+    sirv(folders[prefix], { dev: true, etag: true })(request, response);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());

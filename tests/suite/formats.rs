@@ -8,6 +8,7 @@ use h2s_core::formats::{self, Inline, inline_styles};
 use h2s_core::highlight::{Evidence, Index, Selection};
 use h2s_core::render::Place;
 use h2s_tests::program::{Workplace, h2s, run};
+use lopdf::dictionary;
 use serde_json::json;
 
 use crate::common::{PIPELINE, SMALL_MODEL, ask, fixture, random_text};
@@ -42,6 +43,24 @@ fn docx(body: &str) -> Vec<u8> {
         ("_rels/.rels", relations),
         ("main.xml", format!("<d><body>{body}</body></d>").as_bytes()),
     ])
+}
+
+/// Its one stream is compressed twice, and unpacks to just past the limit.
+fn inflating_pdf() -> Vec<u8> {
+    let pack = |bytes| {
+        let mut stream = lopdf::Stream::new(lopdf::Dictionary::new(), bytes);
+        stream.compress().unwrap();
+        stream.content
+    };
+    let mut pdf = lopdf::Document::load_mem(&bytes("scan.pdf")).unwrap();
+    let filters = dictionary! { "Filter" => vec!["FlateDecode".into(), "FlateDecode".into()] };
+    pdf.add_object(lopdf::Stream::new(
+        filters,
+        pack(pack(vec![0; h2s_core::limits::FILE_BYTES + 1])),
+    ));
+    let mut bytes = Vec::new();
+    pdf.save_to(&mut bytes).unwrap();
+    bytes
 }
 
 #[test]
@@ -141,6 +160,8 @@ fn a_file_that_cannot_be_read_is_named_for_what_it_is() {
         ("a.docx", b"\xd0\xcf\x11\xe0\xa1\xb1".into(), "old Office format, or is encrypted"),
         ("a.docx", bomb, "unpacks to more"),
         ("a.docx", docx(&["<p>".repeat(100_000), "</p>".repeat(100_000)].concat()), "damaged"),
+        ("a.html", "<div>".repeat(100_000).into(), "nested too deeply"),
+        ("a.pdf", inflating_pdf(), "unpacks to more"),
         ("a.zip", zip(&[("a.txt", b"Hello.")]), "neither DOCX nor EPUB"),
         ("a.epub", zip(&book), "encrypted"),
         ("a.html", b"<nav>Home</nav>".into(), "empty"),

@@ -35,7 +35,8 @@ impl<'a> Archive<'a> {
             other => Error::damaged(other),
         })?;
         let size = part.size();
-        self.room = self.room.checked_sub(size).ok_or(Error::UnpacksTooLarge)?;
+        self.room =
+            self.room.checked_sub(size).ok_or(Error::UnpacksTooLarge(limits::FILE_BYTES))?;
         let mut bytes = Vec::new();
         part.take(size + 1).read_to_end(&mut bytes).map_err(Error::damaged)?;
         if bytes.len() as u64 > size {

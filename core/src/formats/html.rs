@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
+use html5ever::tendril::TendrilSink;
 use regex::Regex;
-use scraper::{ElementRef, Html, Node};
+use scraper::{ElementRef, Html, HtmlTreeSink, Node};
 
 use super::writer::{Writer, raised};
 use crate::pattern::fixed;
@@ -25,6 +26,9 @@ const BLOCKS: &str = "address article aside blockquote body caption center dd de
 const DECLARATION_BYTES: usize = 1024;
 /// As in browsers, what lies deeper is read without its structure.
 const DEEPEST: usize = 256;
+/// Parsing a tag takes time in proportion to its depth, so past this a file is refused.
+const DEEPEST_PARSED: usize = 5_000;
+const PARSED_BYTES: usize = 16 << 10;
 
 static CHARSET: LazyLock<Regex> =
     LazyLock::new(|| fixed(r#"(?i)<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)"#));
@@ -53,7 +57,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
 }
 
 pub(super) fn read(source: &str, scope: Scope, writer: &mut Writer) -> Result<()> {
-    let page = Html::parse_document(&SELF_CLOSED.replace_all(source, "<$1$2></$1>"));
+    let page = parse(&SELF_CLOSED.replace_all(source, "<$1$2></$1>"))?;
     let is_main = |element: &ElementRef| {
         (element.value().name() == "main" || element.attr("role") == Some("main"))
             && element.attr("hidden").is_none()
@@ -66,6 +70,26 @@ pub(super) fn read(source: &str, scope: Scope, writer: &mut Writer) -> Result<()
         Context { is_content: scope == Scope::Chapter || main.is_some(), ..Default::default() };
     reader.children(main.unwrap_or(page.root_element()), context)?;
     reader.flush()
+}
+
+fn parse(mut source: &str) -> Result<Html> {
+    let mut parser =
+        html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
+    while !source.is_empty() {
+        let (part, rest) = source.split_at(source.ceil_char_boundary(PARSED_BYTES));
+        parser.process(part.into());
+        source = rest;
+        let page = parser.tokenizer.sink.sink.0.borrow();
+        if page
+            .tree
+            .nodes()
+            .next_back()
+            .is_some_and(|last| last.ancestors().nth(DEEPEST_PARSED).is_some())
+        {
+            return Err(Error::damaged("its elements are nested too deeply"));
+        }
+    }
+    Ok(parser.finish())
 }
 
 #[derive(Clone, Copy, Default)]
@@ -192,7 +216,8 @@ fn is_read(element: ElementRef, context: Context) -> bool {
     let is_links = (name == "sup" || is_furniture || is_hinted()) && is_mostly_links(element);
     !(is_hidden
         || is_links
-        || is_among(UNREAD, name)
+        // A heading that folds its section has its text in a button.
+        || (is_among(UNREAD, name) && !(name == "button" && context.is_flat && !context.is_preformatted))
         || (is_furniture && name == "footer")
         || words(["role", "epub:type"]).any(|role| is_among(UNREAD_ROLES, role)))
 }

@@ -63,7 +63,7 @@ impl From<Error> for Failure {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
             Error::FileTooLarge
-            | Error::UnpacksTooLarge
+            | Error::UnpacksTooLarge(_)
             | Error::TooMuchText
             | Error::DocumentTooLong(_) => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::BAD_REQUEST,

@@ -25,7 +25,7 @@ const PARTIAL_CONTENT: u16 = 206;
 pub(super) struct Shelf {
     folder: String,
     pub entries: Vec<Entry>,
-    /// Browsers withhold it from plain HTTP and from some private windows.
+    /// Browsers withhold it from plain HTTP and from some private windows and frames.
     cache: Option<Cache>,
 }
 
@@ -73,11 +73,14 @@ impl Shelf {
         while !was_whole
             && self.append_stored(&part(&url, bytes.len()), &mut bytes, entry.bytes).await
         {}
-        let mut was_stored = was_whole || !bytes.is_empty();
+        // The HTTP cache stands in where we have none of our own; otherwise it would hold a second copy.
+        let mut mode =
+            if self.cache.is_some() { RequestCache::NoStore } else { RequestCache::Default };
+        let mut was_stored = !bytes.is_empty() || self.cache.is_none();
         let mut is_fresh = !was_whole;
         loop {
             if is_fresh {
-                self.download(&url, entry.bytes, &mut bytes, &mut report).await?;
+                self.download((&url, mode), entry.bytes, &mut bytes, &mut report).await?;
             }
             let outcome = check(entry, std::mem::take(&mut bytes).into());
             if let (Ok((whole, _)), true) = (&outcome, is_fresh) {
@@ -94,6 +97,7 @@ impl Shelf {
             }
             bytes.reserve_exact(entry.bytes);
             is_fresh = true;
+            mode = if self.cache.is_some() { mode } else { RequestCache::Reload };
         }
     }
 
@@ -115,14 +119,14 @@ impl Shelf {
 
     async fn download(
         &self,
-        url: &str,
+        source: (&str, RequestCache),
         size: usize,
         bytes: &mut Vec<u8>,
         report: &mut impl FnMut(usize),
     ) -> Result<()> {
         let (mut farthest, mut stalls) = (bytes.len(), 0);
         while bytes.len() < size {
-            let Err(error) = self.download_rest(url, size, bytes, report).await else { break };
+            let Err(error) = self.download_rest(source, size, bytes, report).await else { break };
             stalls = if bytes.len() > farthest { 0 } else { stalls + 1 };
             ensure!(stalls < MOST_STALLS, error);
             farthest = farthest.max(bytes.len());
@@ -133,13 +137,12 @@ impl Shelf {
 
     async fn download_rest(
         &self,
-        url: &str,
+        (url, mode): (&str, RequestCache),
         size: usize,
         bytes: &mut Vec<u8>,
         report: &mut impl FnMut(usize),
     ) -> Result<()> {
-        // The HTTP cache would hold a second copy, and might hold on to a damaged one.
-        let request = Request::get(url).cache(RequestCache::NoStore);
+        let request = Request::get(url).cache(mode);
         let response = get(if bytes.is_empty() {
             request
         } else {

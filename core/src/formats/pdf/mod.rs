@@ -7,6 +7,7 @@ mod lines;
 mod margins;
 mod order;
 mod paragraphs;
+mod streams;
 mod text;
 mod weights;
 
@@ -87,6 +88,9 @@ impl Pdf {
 impl Reading<'_> {
     /// Reads the next page, if there is one, and gives its number.
     pub fn step(&mut self) -> Result<Option<usize>> {
+        if self.pages.is_empty() {
+            streams::check(&self.pdf.parsed)?;
+        }
         let Some(page) = self.pdf.parsed.pages().get(self.pages.len()) else { return Ok(None) };
         let lines = lines::of_page(page, &self.fonts);
         self.chars += lines.iter().map(Line::chars).sum::<usize>();

@@ -112,7 +112,12 @@ impl Painter<'_> {
                     self.fill(&paragraph, span.range());
                 }
                 Kind::Item => self.list(&add(section, "ul"), group),
-                Kind::Row => self.table(&add(&add(section, "table"), "tbody"), group),
+                Kind::Row => {
+                    let table = add(section, "table");
+                    // A wide one scrolls, also by keyboard.
+                    set(&table, "tabindex", "0");
+                    self.table(&add(&table, "tbody"), group);
+                }
                 Kind::Code => {
                     let listing = add(section, "pre");
                     for Line(span, _, (_, indent)) in group {
