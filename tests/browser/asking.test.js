@@ -61,7 +61,7 @@ test("reads each format, and keeps its structure", async (t) => {
   await reader.shown("<img src=x onerror=alert(2)>.md");
   assert.equal(await reader.page.locator("main :is(img, script, a), header img").count(), 0);
 
-  await reader.shown("Paste text instead").then(() => reader.page.getByText("Paste text instead").click());
+  await reader.page.getByText("Paste text instead").click();
   await reader.page.getByLabel("Text", { exact: true }).fill("Der Mieter zahlt die Miete am ersten Tag des Monats. Haustiere sind nur mit Zustimmung des Vermieters erlaubt.");
   await reader.click("Use this text");
   await reader.shown("Der Mieter");
@@ -189,6 +189,21 @@ test("on a phone, asks before the large model, and summarises only after saying 
   assert.equal(await page.locator("article .current").innerText(), "The Tenant pays a deposit");
   await reader.inspect("phone-answer");
   assert.doesNotMatch(JSON.stringify(await reader.context.storageState({ indexedDB: true })), /sk-secret/);
+
+  await reader.read(fixture("columns.pdf"));
+  await reader.ask(FEE);
+  await Promise.all([reader.settled(), reader.drawn()]);
+  await reader.inspect("phone-pdf");
+  await reader.click("Folder");
+  await page.getByLabel("Choose files").setInputFiles([fixture("book.epub"), fixture("scan.pdf")]);
+  await page.getByLabel("Questions, one").fill(`${FEE}\n${DOG}`);
+  await reader.click("Run");
+  await reader.shown("2 of 2 files done");
+  await reader.inspect("phone-grid");
+  await reader.click("Settings");
+  await reader.inspect("phone-settings");
+  await reader.click("Close");
+  await reader.click("Open");
 
   assert.ok(!fetched.some((url) => url.includes("accurate")));
   await reader.click(/Download \d+ MB/);

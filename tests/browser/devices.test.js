@@ -156,7 +156,7 @@ test("runs from `serve` over plain HTTP, with the user's own actor too", async (
   }, expected);
 });
 
-test("opens a PDF and marks it in Firefox", async (t) => {
+test("opens a PDF and marks it in Firefox", async () => {
   // The page drives itself, so no automation protocol is needed.
   const drive = async (pdf) => {
     const until = async (find) => find() || (await new Promise((resolve) => setTimeout(resolve, 100)), until(find));

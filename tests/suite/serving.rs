@@ -5,6 +5,9 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 use std::sync::mpsc;
 
+use h2s_core::ask::{Answer, Blocks, prompt};
+use h2s_core::document::Document;
+use h2s_core::highlight::Question;
 use h2s_tests::mock;
 use h2s_tests::program::{h2s, run};
 use reqwest::blocking::{Client, RequestBuilder};
@@ -296,6 +299,21 @@ fn a_local_model_answers_in_both_forms_and_stops_for_a_client_that_leaves() {
         text
     );
     assert_eq!(chunks.last().unwrap()["choices"][0]["finish_reason"], "stop");
+
+    // The reader sends the protocol's own prompt, and checks the reply itself.
+    let document = Document::new(LEASE).unwrap();
+    let blocks = Blocks::new(&document);
+    let (_, raw) =
+        reply(server.post(
+            CHAT,
+            json!({"messages": prompt::h2s(&blocks, &Question::new(question).unwrap())}),
+        ));
+    let checked =
+        Answer::new(&document, &blocks, raw["choices"][0]["message"]["content"].as_str().unwrap());
+    assert!(
+        checked.dropped == 0 && document.slice(checked.evidence[0].span).contains("deposit"),
+        "{raw}"
+    );
 
     let greeting = |words: usize| json!({"messages": [{"role": "user", "content": "Hello ".repeat(words)}], "max_tokens": 2});
     assert_eq!(reply(server.post(CHAT, greeting(9_000))).0, 400);

@@ -61,7 +61,7 @@ impl<S: Send + Sync, Options: DeserializeOwned> FromRequest<S> for Submission<Op
         match documents.len() {
             0 => Err(Failure::bad_request("the request has no document or file")),
             2.. if !is_many => Err(Failure::bad_request("send several as documents, or as files")),
-            ..=MOST_DOCUMENTS => {
+            count if count <= MOST_DOCUMENTS => {
                 Ok(Self { documents, is_many, options: serde_json::from_value(fields.into())? })
             }
             _ => Err(Failure::bad_request(format!(

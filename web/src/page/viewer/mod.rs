@@ -39,7 +39,8 @@ impl Scroller {
 pub(super) fn viewer(state: State) -> AnyView {
     let (marks, scroller) = (marks::track(state), Scroller { wanted: StoredValue::new(None) });
     Effect::new(move || {
-        (state.shows_text.track(), state.screen.track());
+        state.shows_text.track();
+        state.screen.track();
         scroller.wanted.set_value(state.focus.get().map(|focus| focus.span.start()));
         scroller.catch_up();
     });
