@@ -9,7 +9,7 @@ use bytes::Bytes;
 use h2s_core::document::Document;
 use h2s_core::{Error, formats, limits};
 
-const STANDARD_INPUT: &str = "-";
+pub const STANDARD_INPUT: &str = "-";
 /// After decompression. Sets of long documents are larger than any one file that a reader has.
 const DATA_BYTES: usize = 1 << 30;
 

@@ -41,7 +41,7 @@ def archive(name, parts):
             file.writestr(zipfile.ZipInfo(path), text, zipfile.ZIP_DEFLATED)
 
 
-PICTURE = "0.6 g 72 300 400 300 re f\n"
+PICTURE = "q 400 0 0 300 72 300 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 99> EI Q\n"
 # The margins are drawn first, and the second page's right column before its left.
 FIRST = margins(1) + "BT /F1 18 Tf 72 724 Td (Mooring) Tj ET\n" + column(72, [
     "Every boat that enters the harbour must re-",
@@ -61,8 +61,10 @@ SECOND = margins(2) + column(320, [
     "night is twenty euros, which includes water.",
     "Dogs must be kept on a lead on the pontoons.",
 ]) + column(72, ["Length"], 600) + column(200, ["Season"], 600) + column(72, ["8 m"], 586) + column(200, ["900"], 586)
-pdf("columns.pdf", [FIRST, SECOND, PICTURE])
-pdf("scan.pdf", [PICTURE])
+pdf("columns.pdf", [FIRST, SECOND, margins(3) + PICTURE])
+pdf("scan.pdf", [margins(1) + PICTURE, margins(2) + PICTURE])
+BILL = column(72, ["Harbour office"], 760) + column(72, ["Amount due: 20 euros."], 400)
+pdf("../bills.pdf", [BILL + column(72, [f"Berth {berth} is let."], 600) for berth in (4, 9)])
 pdf("locked.pdf", [FIRST], "secret")
 
 WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -107,7 +109,8 @@ archive("tracked.docx", {
 
 
 def chapter(body):
-    return f'<?xml version="1.0"?><html xmlns="http://www.w3.org/1999/xhtml"><head><title/></head><body>{body}</body></html>'
+    head = '<?xml version="1.0"?><html xmlns="http://www.w3.org/1999/xhtml"><head><title/></head>'
+    return f"{head}<body>{body}</body></html>"
 
 
 archive("book.epub", {

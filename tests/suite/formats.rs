@@ -87,6 +87,13 @@ fn a_pdf_reads_in_order_across_columns_and_pages() {
 }
 
 #[test]
+fn what_repeats_is_dropped_only_from_the_margins() {
+    let document = read("", std::fs::read(fixture("bills.pdf")).unwrap()).unwrap();
+    let count = |text| document.text().matches(text).count();
+    assert_eq!([count("Harbour office"), count("Amount due: 20 euros.")], [1, 2]);
+}
+
+#[test]
 fn highlights_become_annotations_on_their_words() {
     let original = bytes("columns.pdf");
     let pdf = Pdf::open(original.clone().into()).unwrap();

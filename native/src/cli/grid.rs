@@ -21,6 +21,9 @@ pub(super) fn questions(file: &Path) -> Result<Vec<Question>> {
 
 /// Each file under `root`, or `root` itself, by its path from there. One that cannot be listed is kept.
 pub(super) fn documents(root: &Path) -> Result<Vec<(String, PathBuf)>> {
+    if root == Path::new(files::STANDARD_INPUT) {
+        return Ok(vec![(files::name(root), root.into())]);
+    }
     root.metadata().with_context(|| files::name(root))?;
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let entries = walk.filter_entry(|entry| {

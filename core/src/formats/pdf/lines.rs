@@ -87,8 +87,14 @@ impl Line {
     }
 }
 
+pub(super) struct Sheet {
+    pub lines: Vec<Line>,
+    pub bounds: Rect,
+    pub has_picture: bool,
+}
+
 /// No lines, if most glyphs stand for no known character.
-pub(super) fn of_page<'a>(page: &Page<'a>, fonts: &InterpreterCache<'a>) -> Vec<Line> {
+pub(super) fn of_page<'a>(page: &Page<'a>, fonts: &InterpreterCache<'a>) -> Sheet {
     let (width, height) = page.render_dimensions();
     let bounds = Rect::new(0.0, 0.0, width.into(), height.into());
     let shown = page.initial_transform(true).to_kurbo();
@@ -96,7 +102,7 @@ pub(super) fn of_page<'a>(page: &Page<'a>, fonts: &InterpreterCache<'a>) -> Vec<
         Context::new(shown, bounds, fonts, page.xref(), InterpreterSettings::default());
     let mut collector = Collector { bounds, ..Default::default() };
     interpret_page(page, &mut context, &mut collector);
-    let Collector { mut lines, weights, known, unknown, .. } = collector;
+    let Collector { mut lines, weights, known, unknown, has_picture, .. } = collector;
     lines.iter_mut().zip(weights.bold_lines()).for_each(|(line, is_bold)| line.is_bold = is_bold);
     // Outlines, shadows and imitated bold draw a text twice.
     let mut seen = HashSet::new();
@@ -104,7 +110,7 @@ pub(super) fn of_page<'a>(page: &Page<'a>, fonts: &InterpreterCache<'a>) -> Vec<
     lines.retain(|line| {
         known > unknown && seen.insert((line.text(), cell(line.left()), cell(line.baseline)))
     });
-    lines.into_iter().flat_map(without_leaders).collect()
+    Sheet { lines: lines.into_iter().flat_map(without_leaders).collect(), bounds, has_picture }
 }
 
 /// A row of dots leads the eye across a gap, so it parts a line as the gap would.
@@ -124,6 +130,7 @@ struct Collector {
     /// For each open marked section, what is left of the text that stands for its glyphs.
     replacements: Vec<Option<String>>,
     weights: Weights,
+    has_picture: bool,
     follows_space: bool,
     known: usize,
     unknown: usize,
@@ -260,7 +267,10 @@ impl<'a> Device<'a> for Collector {
     }
 
     fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {}
-    fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {}
+    fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {
+        self.has_picture = true;
+    }
+
     fn push_clip_path(&mut self, _: &ClipPath) {}
     fn pop_clip(&mut self) {}
     fn push_transparency_group(

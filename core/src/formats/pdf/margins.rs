@@ -1,9 +1,13 @@
 //! Running headers, footers and page numbers, which would break the sentences that cross a page.
 
-use super::lines::Line;
+use super::lines::{Line, Sheet};
 
 /// How many rows of lines at the top, and at the bottom, may be margin.
 const OUTER_ROWS: usize = 3;
+/// The share of the page, at each end, in which a margin lies.
+const EDGE: f64 = 0.15;
+/// Anything larger is a heading.
+const LARGEST_POINTS: f32 = 13.0;
 /// Left and right pages may each have their own header.
 const NEAR_PAGES: usize = 2;
 
@@ -30,23 +34,36 @@ impl Candidate {
     }
 }
 
-pub(super) fn remove(pages: &mut [Vec<Line>]) {
-    let candidates = Vec::from_iter(pages.iter().map(|lines| candidates(lines)));
-    for (page, lines) in pages.iter_mut().enumerate() {
+pub(super) fn remove(pages: &mut [Sheet]) {
+    let candidates = Vec::from_iter(pages.iter().map(|sheet| candidates(&sheet.lines)));
+    for (page, Sheet { lines, bounds, has_picture }) in pages.iter_mut().enumerate() {
         let is_margin = |own: &&Candidate| {
-            let is_number =
-                own.is_outermost && own.words.is_empty() && own.numbers == [page as i64 + 1];
+            let line = &lines[own.index];
+            let centre = line.rect(line.last()).center();
+            let depth = if line.turns % 2 == 0 {
+                centre.y / bounds.height()
+            } else {
+                centre.x / bounds.width()
+            };
+            let is_at_edge = depth.min(1.0 - depth) < EDGE && line.size <= LARGEST_POINTS;
+            // A header that never changes may be the only title, and on the first page breaks no sentence.
+            let is_title = |its: &Candidate| {
+                page == 0 && line.turns == 0 && depth < EDGE && its.numbers == own.numbers
+            };
+            let repeats_on = |other: usize| {
+                let pages = other as i64 - page as i64;
+                pages != 0
+                    && candidates[other].iter().any(|its| own.repeats(its, pages) && !is_title(its))
+            };
             let mut near =
                 page.saturating_sub(NEAR_PAGES)..candidates.len().min(page + NEAR_PAGES + 1);
-            is_number
-                || near.any(|other| {
-                    let pages = other as i64 - page as i64;
-                    pages != 0 && candidates[other].iter().any(|its| own.repeats(its, pages))
-                })
+            let is_bare = own.is_outermost && own.words.is_empty();
+            (is_bare && own.numbers == [page as i64 + 1])
+                || ((is_at_edge || is_bare) && near.any(repeats_on))
         };
         let margin = Vec::from_iter(candidates[page].iter().filter(is_margin).map(|own| own.index));
-        // Pages that hold nothing else are copies of each other.
-        if margin.len() < lines.len() {
+        // With nothing else, a page is a scan with a stamp on it, or else that is its text.
+        if margin.len() < lines.len() || *has_picture {
             let mut indices = 0..;
             lines.retain(|_| indices.next().is_some_and(|index| !margin.contains(&index)));
         }

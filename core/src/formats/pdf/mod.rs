@@ -18,7 +18,7 @@ use hayro_interpret::InterpreterCache;
 use hayro_interpret::hayro_syntax::{self as syntax, LoadPdfError};
 use serde::{Deserialize, Serialize};
 
-use self::lines::Line;
+use self::lines::{Line, Sheet};
 use crate::document::{Extract, Span};
 use crate::{Error, Result, limits};
 
@@ -31,7 +31,7 @@ pub struct Pdf {
 pub struct Reading<'a> {
     pdf: &'a Pdf,
     fonts: InterpreterCache<'a>,
-    pages: Vec<Vec<Line>>,
+    pages: Vec<Sheet>,
     chars: usize,
 }
 
@@ -92,12 +92,12 @@ impl Reading<'_> {
             streams::check(&self.pdf.parsed)?;
         }
         let Some(page) = self.pdf.parsed.pages().get(self.pages.len()) else { return Ok(None) };
-        let lines = lines::of_page(page, &self.fonts);
-        self.chars += lines.iter().map(Line::chars).sum::<usize>();
+        let sheet = lines::of_page(page, &self.fonts);
+        self.chars += sheet.lines.iter().map(Line::chars).sum::<usize>();
         if self.chars > limits::DOCUMENT_CHARS {
             return Err(Error::TooMuchText);
         }
-        self.pages.push(lines);
+        self.pages.push(sheet);
         Ok(Some(self.pages.len()))
     }
 
@@ -105,12 +105,12 @@ impl Reading<'_> {
     pub fn finish(mut self) -> Result<(Extract, Words)> {
         while self.step()?.is_some() {}
         margins::remove(&mut self.pages);
-        let unread_pages = (1..).zip(&self.pages).filter(|(_, lines)| lines.is_empty());
+        let unread_pages = (1..).zip(&self.pages).filter(|(_, sheet)| sheet.lines.is_empty());
         let unread_pages: Vec<u32> = unread_pages.map(|(number, _)| number).collect();
         if unread_pages.len() == self.pages.len() {
             return Err(Error::Scanned);
         }
-        let pages = Vec::from_iter(self.pages.into_iter().map(order::regions));
+        let pages = Vec::from_iter(self.pages.into_iter().map(|sheet| order::regions(sheet.lines)));
         let (extract, words) = text::write(&paragraphs::find(&pages), &self.pdf.sizes())?;
         Ok((Extract { unread_pages, ..extract }, words))
     }
