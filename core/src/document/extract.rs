@@ -29,11 +29,6 @@ impl Extract {
         }
         Ok(text.into_owned().into())
     }
-
-    /// The text that offsets point into.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
 }
 
 impl From<String> for Extract {

@@ -1,5 +1,6 @@
 //! The ZIP of XML parts that DOCX and EPUB both are.
 
+use std::collections::HashMap;
 use std::io::{Cursor, Read};
 
 use quick_xml::events::Event;
@@ -92,6 +93,11 @@ pub(super) fn child<'a, 'x>(node: Node<'a, 'x>, path: &[&'static str]) -> Option
 
 pub(super) fn attribute<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     node.attributes().find(|attribute| attribute.name() == name).map(|found| found.value())
+}
+
+/// The children that have the attribute `id`, by its value.
+pub(super) fn by_id<'a>(parent: Node<'a, 'a>, id: &str) -> HashMap<&'a str, Node<'a, 'a>> {
+    parent.children().filter_map(|node| Some((attribute(node, id)?, node))).collect()
 }
 
 /// The `val` of [`child`].

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use roxmltree::Node;
 
-use super::archive::{Archive, attribute, child, named, parse, resolve, value};
+use super::archive::{Archive, attribute, by_id, child, named, parse, resolve, value};
 use super::numbering::{LEVELS, Numbering, number, spell};
 use super::writer::{Writer, raised};
 use crate::{Error, Result};
@@ -38,10 +38,6 @@ pub(super) fn read(archive: &mut Archive, writer: &mut Writer) -> Result<()> {
         writer,
     };
     reader.blocks(child(document, &["body"]).ok_or(Error::OtherArchive)?)
-}
-
-fn by_id<'a>(parent: Element<'a>, id: &str) -> HashMap<&'a str, Element<'a>> {
-    parent.children().filter_map(|node| Some((attribute(node, id)?, node))).collect()
 }
 
 struct Reader<'a, 'w> {

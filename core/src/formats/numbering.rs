@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use roxmltree::Node;
 
-use super::archive::{attribute, child, named, value};
+use super::archive::{attribute, by_id, child, named, value};
 
 pub(super) const LEVELS: usize = 9;
 /// Past this, letters and Roman numerals would only grow longer.
@@ -21,14 +21,9 @@ pub(super) struct Numbering<'a> {
 
 impl<'a> Numbering<'a> {
     pub fn new(root: Node<'a, 'a>) -> Self {
-        let by_id = |name, id| {
-            named(root.children(), name)
-                .filter_map(|node| Some((attribute(node, id)?, node)))
-                .collect()
-        };
         Self {
-            lists: by_id("num", "numId"),
-            schemes: by_id("abstractNum", "abstractNumId"),
+            lists: by_id(root, "numId"),
+            schemes: by_id(root, "abstractNumId"),
             counts: HashMap::new(),
             restarted: Default::default(),
         }

@@ -11,10 +11,10 @@ const SHADES: f32 = 10.0;
 
 /// The hottest tokens, in order, with neighbours of one shade joined.
 pub(super) fn of_tokens(passage: &Passage, logits: &[f32]) -> Vec<Evidence> {
-    let is_word = |token: &usize| !passage.spans[*token].range().is_empty();
     let warm =
         best_first(logits).into_iter().take_while(|&token| sigmoid(logits[token]) >= COLDEST);
-    let mut tokens: Vec<usize> = warm.filter(is_word).take(MOST_TOKENS).collect();
+    let mut tokens: Vec<usize> =
+        warm.filter(|&token| passage.is_word(token)).take(MOST_TOKENS).collect();
     tokens.sort_unstable();
     let mut heat: Vec<Evidence> = Vec::new();
     for token in tokens {

@@ -65,6 +65,11 @@ impl Passage {
         self.starts[nth] as usize..self.starts[nth + 1] as usize
     }
 
+    /// Whether a token is more than spacing.
+    pub fn is_word(&self, token: usize) -> bool {
+        !self.spans[token].range().is_empty()
+    }
+
     /// The sentences that have a token in `window`.
     pub fn sentences_in(&self, window: &Range<usize>) -> Range<usize> {
         let first = self.starts.partition_point(|&start| start as usize <= window.start) - 1;
@@ -95,7 +100,7 @@ impl Passage {
 
     /// The sigmoid of the mean logit of the `nth` sentence's words. NaN until all are scored.
     pub fn score(&self, nth: usize, logits: &[f32]) -> f32 {
-        let words = self.tokens_of(nth).filter(|&token| !self.spans[token].range().is_empty());
+        let words = self.tokens_of(nth).filter(|&token| self.is_word(token));
         match words.fold((0.0, 0u32), |(sum, count), token| (sum + logits[token], count + 1)) {
             (_, 0) => 0.0,
             (sum, count) => sigmoid(sum / count as f32),

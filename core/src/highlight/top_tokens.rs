@@ -16,10 +16,12 @@ pub(super) fn select(
     logits: &[f32],
     budget: Budget,
 ) -> Highlights {
-    let is_word = |token: &usize| !passage.spans[*token].range().is_empty();
     let count = budget.of(logits.len()).max(1);
-    let mut chosen: Vec<usize> =
-        best_first(logits).into_iter().filter(is_word).take(count).collect();
+    let mut chosen: Vec<usize> = best_first(logits)
+        .into_iter()
+        .filter(|&token| passage.is_word(token))
+        .take(count)
+        .collect();
     chosen.sort_unstable();
     coalesce(document, passage, logits, &chosen, BRIDGED_TOKENS)
 }

@@ -33,7 +33,7 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Names spans' places for a terminal: by line in a text file, which is counted only once if they ascend.
+/// Names ascending spans' places for a terminal: by line, in a text file.
 #[derive(Default)]
 pub(super) struct Locator {
     counted: usize,
@@ -45,9 +45,6 @@ impl Locator {
         if !document.is_text_file() {
             let label = Place::of(document, span).label();
             return if label.is_empty() { "at the start".into() } else { label };
-        }
-        if span.start() < self.counted {
-            *self = Self::default();
         }
         self.breaks += line_breaks(&document.text()[self.counted..span.start()]);
         self.counted = span.start();

@@ -168,9 +168,9 @@ impl<'a> Style<'a> {
         let whole = || section("document", &defuse(document.text()));
         let mut context = match self.mode {
             _ if spans.is_empty() => whole(),
-            Mode::Emphasis => section("document", &self.emphasised(document, spans)),
-            Mode::Recap => whole() + &self.evidence(&[(document, spans)]),
-            Mode::Prune => self.evidence(&[(document, spans)]),
+            Mode::Emphasis => section("document", &self.emphasise(&defuser, document, spans)),
+            Mode::Recap => whole() + &quote(&defuser, &[(document, spans)]),
+            Mode::Prune => quote(&defuser, &[(document, spans)]),
         };
         if !self.candidates.is_empty() {
             context += &section("candidates", &defuser.defuse(&self.candidates.join("\n")));
@@ -181,7 +181,11 @@ impl<'a> Style<'a> {
 
     /// The document alone, with markers around `spans`.
     pub fn emphasised(&self, document: &Document, spans: &[Evidence]) -> String {
-        let (defuser, (open, close)) = (self.defuser(), self.marker.pair());
+        self.emphasise(&self.defuser(), document, spans)
+    }
+
+    fn emphasise(&self, defuser: &Defuser, document: &Document, spans: &[Evidence]) -> String {
+        let (open, close) = self.marker.pair();
         let piece = |(range, evidence): (_, Option<_>)| {
             let text = defuser.defuse(&document.text()[range]);
             if evidence.is_some() { format!("{open}{text}{close}") } else { text.into() }
@@ -191,18 +195,20 @@ impl<'a> Style<'a> {
 
     /// The section of quotes alone, from one document or several.
     pub fn evidence(&self, found: &[(&Document, &[Evidence])]) -> String {
-        let defuser = self.defuser();
-        let texts = found
-            .iter()
-            .flat_map(|(document, spans)| spans.iter().map(|one| document.slice(one.span)));
-        let quotes = texts.map(|text| format!("<quote>{}</quote>", defuser.defuse(text)));
-        section("evidence", &Vec::from_iter(quotes).join("\n"))
+        quote(&self.defuser(), found)
     }
 
     fn defuser(&self) -> Defuser {
         let tags = tag("(?:document|evidence|quote|question|candidates)");
         Defuser::new(&format!("{tags}|{}", self.marker.lookalikes()))
     }
+}
+
+fn quote(defuser: &Defuser, found: &[(&Document, &[Evidence])]) -> String {
+    let texts =
+        found.iter().flat_map(|(document, spans)| spans.iter().map(|one| document.slice(one.span)));
+    let quotes = texts.map(|text| format!("<quote>{}</quote>", defuser.defuse(text)));
+    section("evidence", &Vec::from_iter(quotes).join("\n"))
 }
 
 fn section(name: &str, body: &str) -> String {

@@ -3,11 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use h2s_core::highlight::unread_notice;
 
-use super::shared::open_document;
-use crate::progress;
+use crate::{files, progress};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -16,7 +15,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let index = open_document(&args.file)?;
-    unread_notice(index.document().unread_pages()).into_iter().for_each(progress::note);
-    Ok(std::io::stdout().write_all(index.document().text().as_bytes())?)
+    let document = files::read_document(&args.file).with_context(|| files::name(&args.file))?;
+    unread_notice(document.unread_pages()).into_iter().for_each(progress::note);
+    Ok(std::io::stdout().write_all(document.text().as_bytes())?)
 }

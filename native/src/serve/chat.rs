@@ -13,7 +13,6 @@ use axum::response::{IntoResponse, Sse, sse};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use h2s_core::ask::prompt::parse_h2s;
-use h2s_core::document::Document;
 use h2s_core::generate::Sampling;
 use h2s_core::highlight::{Question, Selection};
 use h2s_core::render::{Mode, Style};
@@ -101,7 +100,7 @@ async fn mark(
             .await?
             .spans;
         if !spans.is_empty() {
-            found.push((nth, part, Document::new(document)?, spans));
+            found.push((nth, part, index.shared_document(), spans));
         }
     }
     if found.is_empty() {
@@ -111,7 +110,7 @@ async fn mark(
     let edits = if mode == Mode::Recap {
         let last = conversation.texts.len() - 1;
         let evidence = style.evidence(&Vec::from_iter(
-            found.iter().map(|(_, _, document, spans)| (document, &spans[..])),
+            found.iter().map(|(_, _, document, spans)| (&**document, &spans[..])),
         ));
         vec![(
             last,
@@ -170,9 +169,7 @@ async fn answer_here(server: Arc<Server>, ticket: Ticket, body: &[u8]) -> Outcom
             let content = Content::Text(Vec::from_iter(texts).join("\n\n"));
             ("answered".into(), Task::Answer { content, question, is_raw: false })
         }
-        (None, Err(reason)) => {
-            (format!("unchanged; reason={reason}"), Task::Chat(messages.clone()))
-        }
+        (None, Err(reason)) => (format!("unchanged; reason={reason}"), Task::Chat(messages)),
     };
     let most = options
         .max_completion_tokens

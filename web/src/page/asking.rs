@@ -75,6 +75,12 @@ impl State {
         spans
     }
 
+    /// Which of [`State::passages`] the reader is at, if any.
+    pub fn position(self) -> Option<usize> {
+        let focus = self.focus.get()?;
+        self.passages().iter().position(|shown| shown.evidence.span == focus.span)
+    }
+
     pub fn go_to(self, evidence: Evidence) {
         self.shows_heat.set(false);
         self.focus.set(Some(evidence));
@@ -82,10 +88,7 @@ impl State {
 
     /// Moves down the list, or up it, and round at its ends.
     pub fn step(self, by: isize) {
-        let (passages, focus) = (untrack(|| self.passages()), self.focus.get_untracked());
-        let at = passages
-            .iter()
-            .position(|shown| focus.is_some_and(|focus| focus.span == shown.evidence.span));
+        let (passages, at) = untrack(|| (self.passages(), self.position()));
         let next =
             at.map_or(0, |at| (at as isize + by).rem_euclid(passages.len() as isize) as usize);
         passages.get(next).into_iter().for_each(|shown| self.go_to(shown.evidence));

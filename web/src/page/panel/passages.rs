@@ -18,18 +18,12 @@ pub(super) fn passages(state: State) -> AnyView {
         state.step(by);
     });
     let position = move || {
-        let (shown, focus) = (state.passages(), state.focus.get());
-        let at =
-            shown.iter().position(|one| focus.is_some_and(|focus| focus.span == one.evidence.span));
+        let (shown, at) = (state.passages(), state.position());
         at.map(|at| view! { {format!("{} of {}", at + 1, shown.len())}<span class="unseen">": "{quote(state, shown[at].evidence.span)}</span> })
     };
     let slide = move |count: String| {
         state.count.set(count.parse().unwrap_or(1));
-        if state
-            .passages()
-            .iter()
-            .all(|shown| Some(shown.evidence.span) != state.focus.get().map(|focus| focus.span))
-        {
+        if state.position().is_none() {
             state.step(0);
         }
     };
